@@ -1,0 +1,17 @@
+//! The Redis wire protocol, with no I/O.
+//!
+//! - [`Requests`] buffers a client's bytes and splits them into commands.
+//! - [`Reply`] is the sink that command handlers write to, and [`RespWriter`] the one that yields
+//!   RESP2 or RESP3.
+//! - [`number`] spells and reads numbers as the protocol does.
+
+mod inline;
+pub mod number;
+mod reply;
+mod requests;
+mod writer;
+
+pub use inline::split_words;
+pub use reply::{Protocol, Reply};
+pub use requests::{Args, Limits, ProtocolError, Requests};
+pub use writer::RespWriter;

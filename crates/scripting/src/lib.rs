@@ -1,0 +1,1 @@
+//! Sandboxed Lua 5.1 with the scripting API of Redis.
