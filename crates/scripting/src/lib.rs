@@ -1,1 +1,3 @@
 //! Sandboxed Lua 5.1 with the scripting API of Redis.
+
+mod number_format;
