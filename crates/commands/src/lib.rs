@@ -1,0 +1,31 @@
+//! The data commands. Knows nothing of sockets, threads or Lua.
+//!
+//! A command is one [`Command`] row in its family's file. Its handler is generic over the reply
+//! sink, so the same code serves the wire and `redis.call`. A handler fails before it writes or
+//! replies, and changes data only through [`keyspace::Db`].
+
+mod block;
+mod catalog;
+mod error;
+pub mod parse;
+mod prelude;
+mod spec;
+mod strings;
+
+pub use block::Block;
+pub use catalog::{Catalog, Unmatched};
+pub use error::{CommandError, printable};
+use keyspace::Db;
+use resp::Reply;
+pub use spec::{Arity, Command, Flags, Group, Keys, Spec, flags};
+
+/// Runs one data command. Dispatch has checked arity and access, and holds every key's slice.
+pub type Handler<R> = fn(&mut Db, &[&[u8]], &mut R) -> Result<(), CommandError>;
+
+/// Every data command, in the same order for every sink.
+pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
+    let mut all = Vec::new();
+    let mut add = |group: Group, family: Vec<Command<Handler<R>>>| all.extend(group.of(family));
+    add(Group::String, strings::commands());
+    all
+}

@@ -1,0 +1,78 @@
+//! Reads the arguments that many commands share.
+
+use std::ops::Range;
+
+use crate::error::CommandError;
+
+/// Whether `arg` is the keyword, in any letter case.
+#[inline]
+pub fn is(arg: &[u8], keyword: &str) -> bool {
+    arg.eq_ignore_ascii_case(keyword.as_bytes())
+}
+
+#[inline]
+pub fn parse_i64(arg: &[u8]) -> Result<i64, CommandError> {
+    resp::number::parse_i64(arg).ok_or(CommandError::NotInteger)
+}
+
+#[inline]
+pub fn parse_f64(arg: &[u8]) -> Result<f64, CommandError> {
+    resp::number::parse_f64(arg).ok_or(CommandError::NotFloat)
+}
+
+/// A count that may be zero.
+#[inline]
+pub fn parse_count(arg: &[u8]) -> Result<usize, CommandError> {
+    resp::number::parse_i64(arg).and_then(|count| count.try_into().ok()).ok_or(CommandError::NotPositive)
+}
+
+pub fn parse_database(arg: &[u8]) -> Result<u8, CommandError> {
+    let index = i32::try_from(parse_i64(arg)?).map_err(|_| CommandError::NotInteger)?;
+    let index = u8::try_from(index).ok().filter(|&index| usize::from(index) < keyspace::DATABASES);
+    Ok(index.ok_or("ERR DB index is out of range")?)
+}
+
+/// The elements from `first` to `last` inclusive, where negative indexes count from the end.
+#[inline]
+pub fn index_range(first: i64, last: i64, len: usize) -> Range<usize> {
+    let from_start = |index: i64| if index < 0 { index + len as i64 } else { index };
+    let (start, end) = (from_start(first).max(0), from_start(last).saturating_add(1).min(len as i64));
+    if start < end { start as usize..end as usize } else { 0..0 }
+}
+
+/// One of the four ways to state when something expires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    unit_ms: i64,
+    is_relative: bool,
+}
+
+impl Expiry {
+    pub const EX: Self = Self { unit_ms: 1000, is_relative: true };
+    pub const PX: Self = Self { unit_ms: 1, is_relative: true };
+    pub const EXAT: Self = Self { unit_ms: 1000, is_relative: false };
+    pub const PXAT: Self = Self { unit_ms: 1, is_relative: false };
+
+    #[inline]
+    pub fn from_keyword(arg: &[u8]) -> Option<Self> {
+        let keywords = [("ex", Self::EX), ("px", Self::PX), ("exat", Self::EXAT), ("pxat", Self::PXAT)];
+        keywords.into_iter().find(|(keyword, _)| is(arg, keyword)).map(|(_, expiry)| expiry)
+    }
+
+    /// In Unix milliseconds, unless that overflows.
+    #[inline]
+    pub fn deadline(self, amount: i64, now_ms: i64) -> Option<i64> {
+        amount.checked_mul(self.unit_ms)?.checked_add(if self.is_relative { now_ms } else { 0 })
+    }
+
+    /// A deadline as `TTL` and its relatives state it: rounded to the nearest unit.
+    pub fn amount(self, deadline_ms: i64, now_ms: i64) -> i64 {
+        let amount_ms = if self.is_relative { (deadline_ms - now_ms).max(0) } else { deadline_ms };
+        amount_ms / self.unit_ms + i64::from(amount_ms % self.unit_ms * 2 >= self.unit_ms)
+    }
+
+    pub fn invalid(command: &[u8]) -> CommandError {
+        let command = crate::printable(command).to_ascii_lowercase();
+        format!("ERR invalid expire time in '{command}' command").into()
+    }
+}

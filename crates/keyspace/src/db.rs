@@ -1,0 +1,298 @@
+//! The view of a tenant's keyspace that one request works on.
+//!
+//! Invariant: the slice of every key that a command touches is attached before the command runs.
+//! Slices are detached only once their changes are committed or rolled back.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use fastrand::Rng;
+
+use crate::edit::Edit;
+use crate::effects::Effects;
+use crate::events::{Event, Events};
+use crate::record::Record;
+use crate::router::{Router, SliceSet};
+use crate::settings::Settings;
+use crate::slice::{DATABASES, Slice};
+use crate::table::{KeyHash, Table};
+use crate::undo::{Log, Site};
+use crate::value::Kind;
+
+/// Steps of work, each roughly one element, between two offers to give way.
+const STEPS_PER_PAUSE: usize = 1024;
+
+/// The key holds a value of another type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
+
+/// Lets others use the thread in the middle of long work. The slices stay held.
+pub trait Pacer {
+    fn give_way(&self);
+}
+
+/// What has happened since the counts were last [taken](Db::take_counts).
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub hits: Cell<u64>,
+    pub misses: Cell<u64>,
+    pub expired_keys: u64,
+    pub expired_fields: u64,
+    pub evicted_keys: u64,
+    pub changes: u64,
+}
+
+pub struct Db {
+    pub(crate) slices: Vec<Option<Box<Slice>>>,
+    router: Router,
+    attached: SliceSet,
+    touched: Cell<SliceSet>,
+    pub(crate) database: u8,
+    now_us: i64,
+    now_ms: i64,
+    /// Deadlines before this have passed.
+    pub(crate) horizon_ms: i64,
+    pub(crate) settings: Settings,
+    pub(crate) log: Log,
+    pub(crate) effects: Effects,
+    pub(crate) events: RefCell<Vec<Event>>,
+    /// Expired keys that readers have met, to be removed when the command ends.
+    pub(crate) lapsed: RefCell<Vec<(u8, Box<[u8]>)>>,
+    pub(crate) counts: Counts,
+    pub(crate) rng: RefCell<Rng>,
+    steps: Cell<usize>,
+    pacer: Option<Rc<dyn Pacer>>,
+}
+
+impl Db {
+    /// A view with no slices. `seed` drives every random choice.
+    pub fn new(router: Router, seed: u64, pacer: Option<Rc<dyn Pacer>>) -> Self {
+        Self {
+            slices: std::iter::repeat_with(|| None).take(router.slices()).collect(),
+            router,
+            attached: SliceSet::EMPTY,
+            touched: Cell::default(),
+            database: 0,
+            now_us: 0,
+            now_ms: 0,
+            horizon_ms: 0,
+            settings: Settings::default(),
+            log: Log::default(),
+            effects: Effects::default(),
+            events: RefCell::default(),
+            lapsed: RefCell::default(),
+            counts: Counts::default(),
+            rng: RefCell::new(Rng::with_seed(seed)),
+            steps: Cell::new(0),
+            pacer,
+        }
+    }
+
+    /// A view of a whole new keyspace.
+    pub fn standalone(router: Router, seed: u64) -> Self {
+        let mut db = Self::new(router, seed, None);
+        router.all().iter().for_each(|index| db.attach(index, Box::default()));
+        db
+    }
+
+    /// Turns an unused view to another tenant with as many slices.
+    pub fn set_router(&mut self, router: Router) {
+        assert!(self.attached.is_empty() && router.slices() == self.slices.len());
+        self.router = router;
+    }
+
+    #[inline]
+    pub fn router(&self) -> Router {
+        self.router
+    }
+
+    #[inline]
+    pub fn attach(&mut self, index: usize, slice: Box<Slice>) {
+        self.slices[index] = Some(slice);
+        self.attached |= SliceSet::only(index);
+    }
+
+    #[inline]
+    pub fn detach(&mut self, index: usize) -> Box<Slice> {
+        self.attached = self.attached.without(SliceSet::only(index));
+        self.slices[index].take().expect("the slice is attached")
+    }
+
+    #[inline]
+    pub fn attached(&self) -> SliceSet {
+        self.attached
+    }
+
+    /// What the attached slices take.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.slices.iter().flatten().map(|slice| slice.memory_bytes()).sum()
+    }
+
+    /// The slices that have been read or written since [`Self::begin`].
+    #[inline]
+    pub fn touched(&self) -> SliceSet {
+        self.touched.get()
+    }
+
+    /// Starts a request, which sees one frozen clock throughout.
+    #[inline]
+    pub fn begin(&mut self, database: u8, now_us: i64) {
+        self.select(database);
+        self.touched.set(SliceSet::EMPTY);
+        self.now_us = now_us;
+        self.now_ms = now_us / 1000;
+        self.horizon_ms = self.now_ms;
+    }
+
+    /// Makes nothing expire in this request, as replaying effects requires: they name every expiry.
+    pub fn suspend_expiry(&mut self) {
+        self.horizon_ms = i64::MIN;
+    }
+
+    #[inline]
+    pub fn select(&mut self, database: u8) {
+        assert!(usize::from(database) < DATABASES);
+        self.database = database;
+    }
+
+    #[inline]
+    pub fn database(&self) -> u8 {
+        self.database
+    }
+
+    #[inline]
+    pub fn now_us(&self) -> i64 {
+        self.now_us
+    }
+
+    #[inline]
+    pub fn now_ms(&self) -> i64 {
+        self.now_ms
+    }
+
+    /// Whether something that has this deadline is gone. It lasts through its last millisecond.
+    #[inline]
+    pub fn is_expired(&self, deadline: Option<i64>) -> bool {
+        deadline.is_some_and(|deadline| deadline < self.horizon_ms)
+    }
+
+    /// Whether giving something this deadline removes it at once.
+    #[inline]
+    pub fn has_passed(&self, deadline_ms: i64) -> bool {
+        deadline_ms <= self.horizon_ms && self.horizon_ms != i64::MIN
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.settings = settings;
+    }
+
+    pub fn take_counts(&mut self) -> Counts {
+        std::mem::take(&mut self.counts)
+    }
+
+    /// A generator for one command's random choices.
+    pub fn rng(&self) -> Rng {
+        self.rng.borrow_mut().fork()
+    }
+
+    /// Reports work, in elements handled. Loops over a collection or the keyspace call it as they go.
+    #[inline]
+    pub fn pace(&self, steps: usize) {
+        self.steps.set(self.steps.get().saturating_add(steps));
+        if self.steps.get() >= STEPS_PER_PAUSE {
+            self.steps.set(0);
+            if let Some(pacer) = &self.pacer {
+                pacer.give_way();
+            }
+        }
+    }
+
+    /// Ends a command that ran with `args`: removes the expired keys that it met and, unless it
+    /// described its own [effects](Self::effect), records it as the effect of whatever it changed.
+    #[inline]
+    pub fn end_command(&mut self, args: &[&[u8]]) {
+        let changed = std::mem::take(&mut self.log.command_changed);
+        if !self.lapsed.get_mut().is_empty() {
+            self.remove_lapsed();
+        }
+        self.counts.changes += u64::from(changed);
+        self.effects.end_command(self.database, args, changed);
+    }
+
+    #[inline]
+    pub(crate) fn slice(&self, index: usize) -> &Slice {
+        self.touched.set(self.touched.get() | SliceSet::only(index));
+        self.slices[index].as_deref().expect("dispatch holds the slice")
+    }
+
+    #[inline]
+    pub(crate) fn slice_mut(&mut self, index: usize) -> &mut Slice {
+        *self.touched.get_mut() |= SliceSet::only(index);
+        self.slices[index].as_deref_mut().expect("dispatch holds the slice")
+    }
+
+    /// The selected database's table in every slice.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Table> + Clone {
+        (0..self.slices.len()).map(|index| self.slice(index).table(self.database))
+    }
+
+    /// Looks a key up without counting it as a use.
+    #[inline]
+    pub fn peek(&self, key: &[u8]) -> Option<&Record> {
+        let record = self.slice(self.router.slice_of(key)).table(self.database).get(KeyHash::of(key), key)?;
+        self.unless_expired(record)
+    }
+
+    #[inline]
+    pub(crate) fn unless_expired<'a>(&self, record: &'a Record) -> Option<&'a Record> {
+        if self.is_expired(record.deadline()) {
+            self.lapsed.borrow_mut().push((self.database, record.key().into()));
+            return None;
+        }
+        Some(record)
+    }
+
+    /// Looks a key up for reading. Commands that write use [`Self::peek`], or open the key for editing.
+    #[inline]
+    pub fn read(&self, key: &[u8]) -> Option<&Record> {
+        let record = self.peek(key);
+        match record {
+            Some(record) => {
+                self.counts.hits.update(|hits| hits + 1);
+                self.note_use(record);
+            }
+            None => {
+                self.counts.misses.update(|misses| misses + 1);
+                self.notify(Events::KEY_MISS, "keymiss", key);
+            }
+        }
+        record
+    }
+
+    #[inline]
+    pub(crate) fn read_kind(&self, key: &[u8], kind: Kind) -> Result<Option<&Record>, WrongType> {
+        match self.read(key) {
+            Some(record) if record.kind() != kind => Err(WrongType),
+            record => Ok(record),
+        }
+    }
+
+    /// Opens a key, present or not, for changes.
+    #[inline]
+    pub(crate) fn edit<'a>(&'a mut self, key: &'a [u8]) -> Edit<'a> {
+        let site = Site { slice: self.router.slice_of(key) as u8, database: self.database };
+        Edit::open(self, site, key)
+    }
+
+    #[inline]
+    pub(crate) fn edit_kind<'a>(&'a mut self, key: &'a [u8], kind: Kind) -> Result<Edit<'a>, WrongType> {
+        let edit = self.edit(key);
+        if edit.record().is_some_and(|record| record.kind() != kind) { Err(WrongType) } else { Ok(edit) }
+    }
+}

@@ -1,0 +1,34 @@
+//! Removes what has expired: after a command met it, and in the background.
+
+use crate::db::Db;
+use crate::edit::Edit;
+use crate::undo::Site;
+
+impl Db {
+    #[cold]
+    pub(crate) fn remove_lapsed(&mut self) {
+        for (database, key) in self.lapsed.take() {
+            self.expire(Site { slice: self.router().slice_of(&key) as u8, database }, &key);
+        }
+    }
+
+    /// Removes what has expired in one segment of a slice. Returns how many keys were looked at and how
+    /// many were due, or `None` once nothing in the slice is.
+    pub fn sweep(&mut self, slice: usize) -> Option<(usize, usize)> {
+        let (now_ms, databases) = (self.horizon_ms, self.slice(slice).tables().len());
+        // Starting anywhere keeps a busy database from starving the others.
+        let first = self.rng.get_mut().choice(0..databases)?;
+        let mut due: Vec<Box<[u8]>> = Vec::new();
+        let (database, examined) = (first..databases).chain(0..first).find_map(|database| {
+            let table = self.slice_mut(slice).table_mut(database as u8);
+            Some((database as u8, table.sweep(now_ms, |record| due.push(record.key().into()))?))
+        })?;
+        due.iter().for_each(|key| self.expire(Site { slice: slice as u8, database }, key));
+        Some((examined, due.len()))
+    }
+
+    fn expire(&mut self, site: Site, key: &[u8]) {
+        Edit::open(self, site, key);
+        self.pace(4);
+    }
+}

@@ -1,0 +1,136 @@
+//! Operations on keys of any type, and on whole databases.
+
+use crate::db::Db;
+use crate::record::Record;
+use crate::table::Table;
+use crate::undo::{Inverse, Site};
+use crate::value::Value;
+
+/// What becomes of a key's deadline when its value is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Keep,
+    Clear,
+    /// In Unix milliseconds.
+    Until(i64),
+}
+
+impl Ttl {
+    #[inline]
+    pub(crate) fn applied_to(self, current: Option<i64>) -> Option<i64> {
+        match self {
+            Self::Keep => current,
+            Self::Clear => None,
+            Self::Until(deadline_ms) => Some(deadline_ms),
+        }
+    }
+}
+
+impl From<Option<i64>> for Ttl {
+    fn from(deadline: Option<i64>) -> Self {
+        deadline.map_or(Self::Clear, Self::Until)
+    }
+}
+
+impl Db {
+    /// Creates the key, or replaces whatever it holds.
+    #[inline]
+    pub fn store(&mut self, key: &[u8], value: Value<'_>, ttl: Ttl) {
+        let mut edit = self.edit(key);
+        edit.put(value, ttl.applied_to(edit.deadline()));
+    }
+
+    /// Returns whether the key existed.
+    #[inline]
+    pub fn delete(&mut self, key: &[u8]) -> bool {
+        self.edit(key).delete()
+    }
+
+    /// If the key exists and `allows` its current deadline, gives it the new one, or deletes it if that
+    /// [has passed](Self::has_passed). Returns whether it did either.
+    #[inline]
+    pub fn set_deadline(
+        &mut self,
+        key: &[u8],
+        new: Option<i64>,
+        allows: impl FnOnce(Option<i64>) -> bool,
+    ) -> bool {
+        let mut edit = self.edit(key);
+        if !edit.record().is_some_and(|record| allows(record.deadline())) {
+            return false;
+        }
+        if new.is_some_and(|deadline_ms| edit.db.has_passed(deadline_ms)) {
+            edit.delete();
+        } else {
+            edit.set_deadline(new);
+        }
+        true
+    }
+
+    /// Counts expired keys too until they are removed. Needs every slice, as does all that follows.
+    pub fn key_count(&self) -> usize {
+        self.tables().map(Table::len).sum()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.tables()
+            .flat_map(Table::iter)
+            .inspect(|_| self.pace(1))
+            .filter(|record| !self.is_expired(record.deadline()))
+    }
+
+    /// Visits about `count` keys, and returns the cursor to go on from: zero at the end, as at the start.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a Record)) -> u64 {
+        let (mut position, mut visited) = (cursor as u32, 0);
+        // A keyspace that fits one call takes one call, however it is sliced.
+        let count = if count >= self.key_count() { usize::MAX } else { count };
+        for (table, slice) in self.tables().zip(0u64..).skip((cursor >> 32) as usize) {
+            let next = match count.saturating_sub(visited) {
+                0 => Some(0),
+                wanted => table.scan(std::mem::take(&mut position), wanted, |record| {
+                    visited += 1;
+                    self.pace(1);
+                    self.unless_expired(record).map(&mut visit);
+                }),
+            };
+            if let Some(position) = next {
+                return slice << 32 | u64::from(position);
+            }
+        }
+        0
+    }
+
+    pub fn random_key(&self) -> Option<&[u8]> {
+        const TRIES: usize = 100;
+        let mut rng = self.rng();
+        let pick = |_| {
+            let mut rank = rng.choice(0..self.key_count())?;
+            let table = self
+                .tables()
+                .find(|table| rank.checked_sub(table.len()).map(|rest| rank = rest).is_none())?;
+            self.unless_expired(table.random(&mut rng)?)
+        };
+        (0..TRIES).find_map(pick).or_else(|| self.records().next()).map(Record::key)
+    }
+
+    pub fn flush(&mut self, database: u8) {
+        for slice in 0..self.slices.len() {
+            if self.slice(slice).table(database).len() > 0 {
+                let old = std::mem::take(self.slice_mut(slice).table_mut(database));
+                self.log.retained_bytes += old.memory_bytes();
+                self.log.push(
+                    Site { slice: slice as u8, database },
+                    b"",
+                    Inverse::RestoreTable(Box::new(old)),
+                );
+            }
+        }
+    }
+
+    pub fn swap_databases(&mut self, first: u8, second: u8) {
+        for slice in (0..self.slices.len()).filter(|_| first != second) {
+            self.slice_mut(slice).swap(first, second);
+            self.log.push(Site { slice: slice as u8, database: first }, b"", Inverse::SwapWith(second));
+        }
+    }
+}

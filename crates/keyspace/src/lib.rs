@@ -1,0 +1,40 @@
+//! A tenant's data. Knows nothing of sockets, threads or Lua.
+//!
+//! - A [`Slice`] is one shard's part of the keyspace: a segmented table of [`Record`]s for each
+//!   database. The [`Router`] says which slice a key belongs to.
+//! - A [`Db`] is the view of the slices that one request holds. Every change goes through it and
+//!   records its inverse, so that it can be rolled back until it is committed.
+//! - Each value type has a module that adds its operations to `Db`. Small collections are packed
+//!   into their record's bytes, and large ones are built of chunks that are copied on write.
+
+mod db;
+mod edit;
+mod effects;
+mod events;
+mod eviction;
+mod expiry;
+mod keys;
+mod large;
+mod packed;
+mod record;
+mod router;
+mod settings;
+mod slice;
+mod string;
+mod table;
+mod undo;
+mod usage;
+mod value;
+
+pub use db::{Counts, Db, Pacer, WrongType};
+pub use effects::{Effect, Targets};
+pub use events::{Event, Events};
+pub use eviction::Policy;
+pub use keys::Ttl;
+pub use record::Record;
+pub use router::{Router, SliceSet, slot};
+pub use settings::Settings;
+pub use slice::{DATABASES, DatabaseSize, Slice};
+pub use string::StringMut;
+pub use undo::{Changed, Garbage, Savepoint};
+pub use value::{Kind, Value};

@@ -1,0 +1,388 @@
+//! A key, its deadline and its value, in one allocation behind a thin pointer.
+//!
+//! ```text
+//! header (8) | deadline (8, if any) | key length (4, if long) | key | bytes, or a pointer to a Large
+//! ```
+//!
+//! Invariant: the header describes the body exactly, and the allocation has the size that
+//! [`size_class`] gives for it. No capacity is stored, so everything here keeps the two in step.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::borrow::Cow;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use triomphe::Arc;
+
+use crate::large::{Large, Variant};
+use crate::value::{Kind, Payload, Value};
+
+/// Longer values live outside the record, where they can grow and be shared without a copy.
+const MAX_INLINE_BYTES: usize = 4000;
+const LONG_KEY: u16 = u16::MAX;
+
+const KIND_MASK: u32 = 0b111;
+const HAS_DEADLINE: u32 = 1 << 3;
+const IS_LARGE: u32 = 1 << 4;
+const USAGE_SHIFT: u32 = 8;
+
+const HEADER_BYTES: usize = size_of::<Header>();
+const DEADLINE_BYTES: usize = size_of::<i64>();
+const POINTER_BYTES: usize = size_of::<Arc<Large>>();
+
+#[repr(C, align(8))]
+struct Header {
+    /// Flags, and above them the usage stamp, which readers update.
+    state: AtomicU32,
+    key_len: u16,
+    value_len: u16,
+}
+
+/// One key with its value. Also one element of a large hash, set or sorted set.
+pub struct Record(NonNull<Header>);
+
+// SAFETY: a record owns its allocation and an `Arc<Large>`, which is `Send` and `Sync`.
+unsafe impl Send for Record {}
+// SAFETY: as above, and the only field that changes through `&self` is atomic.
+unsafe impl Sync for Record {}
+
+/// Rounds up as the allocator does anyway, so that most changes of length need no move.
+#[inline]
+fn size_class(bytes: usize) -> usize {
+    let step = if bytes <= 128 { 16 } else { 1 << ((bytes - 1).ilog2() - 2) };
+    (bytes + step - 1) & !(step - 1)
+}
+
+#[inline]
+fn layout(bytes: usize) -> Layout {
+    Layout::from_size_align(size_class(bytes), align_of::<Header>())
+        .expect("a record is far below isize::MAX")
+}
+
+impl Record {
+    #[inline]
+    pub(crate) fn new(key: &[u8], value: Value<'_>, deadline: Option<i64>) -> Self {
+        let large = match value.payload {
+            Payload::Bytes(bytes) if bytes.len() <= MAX_INLINE_BYTES => {
+                let record = Self::with_key(key, value.kind as u32, deadline, bytes.len());
+                // SAFETY: `with_key` left exactly this many bytes for the value.
+                unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), record.value_pointer(), bytes.len()) };
+                return record;
+            }
+            Payload::Bytes(bytes) => Arc::new(Large::Bytes(bytes.into_owned())),
+            Payload::Large(large) => large,
+        };
+        let record = Self::with_key(key, value.kind as u32 | IS_LARGE, deadline, POINTER_BYTES);
+        // SAFETY: `with_key` left room for the pointer, which the record now owns.
+        unsafe { record.value_pointer().cast::<Arc<Large>>().write_unaligned(large) };
+        record
+    }
+
+    /// Leaves the value uninitialized, for `new` to fill in before anything can unwind.
+    #[inline]
+    fn with_key(key: &[u8], flags: u32, deadline: Option<i64>, value_len: usize) -> Self {
+        let full_key_len = u32::try_from(key.len()).expect("a request is smaller than 4 GB");
+        let key_len = u16::try_from(key.len()).unwrap_or(LONG_KEY);
+        let flags = flags | deadline.map_or(0, |_| HAS_DEADLINE);
+        let length_offset = HEADER_BYTES + deadline.map_or(0, |_| DEADLINE_BYTES);
+        let key_offset = length_offset + if key_len == LONG_KEY { size_of::<u32>() } else { 0 };
+        let layout = layout(key_offset + key.len() + value_len);
+        // SAFETY: the layout is not empty, and covers every offset written here. It is aligned for the
+        // header, and so for the deadline and the length that follow it.
+        unsafe {
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            start.cast().write(Header { state: AtomicU32::new(flags), key_len, value_len: value_len as u16 });
+            if let Some(deadline) = deadline {
+                start.add(HEADER_BYTES).cast().write(deadline);
+            }
+            if key_len == LONG_KEY {
+                start.add(length_offset).cast().write(full_key_len);
+            }
+            ptr::copy_nonoverlapping(key.as_ptr(), start.add(key_offset).as_ptr(), key.len());
+            Self(start.cast())
+        }
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the allocation starts with an initialized header and lives as long as `self`.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    fn state(&self) -> u32 {
+        self.header().state.load(Relaxed)
+    }
+
+    #[inline]
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.0.as_ptr().cast::<u8>().wrapping_add(offset)
+    }
+
+    #[inline]
+    fn key_range(&self) -> Range<usize> {
+        let offset = HEADER_BYTES + if self.state() & HAS_DEADLINE == 0 { 0 } else { DEADLINE_BYTES };
+        match self.header().key_len {
+            LONG_KEY => {
+                // SAFETY: a long key's length was written here, at a multiple of eight.
+                let len = unsafe { self.at(offset).cast::<u32>().read() };
+                offset + size_of::<u32>()..offset + size_of::<u32>() + len as usize
+            }
+            len => offset..offset + usize::from(len),
+        }
+    }
+
+    #[inline]
+    fn value_pointer(&self) -> *mut u8 {
+        self.at(self.key_range().end)
+    }
+
+    #[inline]
+    fn used_bytes(&self) -> usize {
+        self.key_range().end + usize::from(self.header().value_len)
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        let range = self.key_range();
+        // SAFETY: the range is initialized, and changes only through `&mut self`.
+        unsafe { std::slice::from_raw_parts(self.at(range.start), range.len()) }
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        Kind::ALL[(self.state() & KIND_MASK) as usize]
+    }
+
+    /// When the key expires, in Unix milliseconds.
+    #[inline]
+    pub fn deadline(&self) -> Option<i64> {
+        // SAFETY: with the flag set, an aligned deadline follows the header.
+        (self.state() & HAS_DEADLINE != 0).then(|| unsafe { self.at(HEADER_BYTES).cast::<i64>().read() })
+    }
+
+    /// Neither the key nor any element of its value expires before this.
+    #[inline]
+    pub(crate) fn earliest_deadline(&self) -> i64 {
+        let of_elements = self.large().and_then(Large::earliest_deadline);
+        self.deadline().unwrap_or(i64::MAX).min(of_elements.unwrap_or(i64::MAX))
+    }
+
+    /// Everything that the key and its value have allocated.
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        size_class(self.used_bytes()) + self.large().map_or(0, Large::memory_bytes)
+    }
+
+    #[inline]
+    pub(crate) fn usage(&self) -> u32 {
+        self.state() >> USAGE_SHIFT
+    }
+
+    /// Keeps the low 24 bits of `usage`.
+    #[inline]
+    pub(crate) fn set_usage(&self, usage: u32) {
+        let old = self.state();
+        let new = usage << USAGE_SHIFT | old & ((1 << USAGE_SHIFT) - 1);
+        // Most reads change nothing, and should leave the cache line clean.
+        if new != old {
+            self.header().state.store(new, Relaxed);
+        }
+    }
+
+    /// A copy of the record's own handle, which must not be dropped.
+    #[inline]
+    fn handle(&self) -> Option<ManuallyDrop<Arc<Large>>> {
+        // SAFETY: with the flag set, the value is an `Arc<Large>`.
+        (self.state() & IS_LARGE != 0)
+            .then(|| unsafe { self.value_pointer().cast::<ManuallyDrop<Arc<Large>>>().read_unaligned() })
+    }
+
+    #[inline]
+    fn large(&self) -> Option<&Large> {
+        // SAFETY: the record's handle keeps the value alive, and unchanged, while `self` is borrowed.
+        self.handle().map(|handle| unsafe { &*Arc::as_ptr(&handle) })
+    }
+
+    /// Unshares the value first, if a copy or a snapshot has it too.
+    #[inline]
+    pub(crate) fn large_mut(&mut self) -> Option<&mut Large> {
+        let mut handle = self.handle()?;
+        let unique: *mut Large = Arc::make_mut(&mut handle);
+        // SAFETY: `make_mut` may have replaced the handle, so it is stored back. It is now the only
+        // one, and the value is borrowed for as long as `self` is.
+        unsafe {
+            self.value_pointer().cast::<ManuallyDrop<Arc<Large>>>().write_unaligned(handle);
+            Some(&mut *unique)
+        }
+    }
+
+    /// The value, if it is a large collection of this type.
+    #[inline]
+    pub(crate) fn collection<C: Variant>(&self) -> Option<&C> {
+        self.large().and_then(C::of)
+    }
+
+    /// A string or a packed collection. Empty for a large collection.
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self.large() {
+            // SAFETY: an inline value is initialized, and changes only through `&mut self`.
+            None => unsafe {
+                std::slice::from_raw_parts(self.value_pointer(), self.header().value_len.into())
+            },
+            Some(Large::Bytes(bytes)) => bytes,
+            Some(_) => &[],
+        }
+    }
+
+    /// A copy of the value, which shares whatever is large.
+    pub fn to_value(&self) -> Value<'static> {
+        let payload = match self.handle() {
+            Some(handle) => Payload::Large(Arc::clone(&handle)),
+            None => Payload::Bytes(Cow::Owned(self.bytes().to_vec())),
+        };
+        Value { kind: self.kind(), payload }
+    }
+
+    #[inline]
+    pub(crate) fn set_deadline(&mut self, deadline: Option<i64>) {
+        if self.deadline().is_some() != deadline.is_some() {
+            let (old_len, new_len) =
+                if deadline.is_some() { (0, DEADLINE_BYTES) } else { (DEADLINE_BYTES, 0) };
+            // SAFETY: the range is the deadline or the place for one. The flag is set right here, and
+            // a new deadline is written below.
+            unsafe { self.resize(HEADER_BYTES..HEADER_BYTES + old_len, new_len) };
+            self.header().state.store(self.state() ^ HAS_DEADLINE, Relaxed);
+        }
+        if let Some(deadline) = deadline {
+            // SAFETY: the flag is set, so this aligned place is the deadline's.
+            unsafe { self.at(HEADER_BYTES).cast::<i64>().write(deadline) };
+        }
+    }
+
+    /// Replaces a range of [`Self::bytes`].
+    #[inline]
+    pub(crate) fn splice(&mut self, range: Range<usize>, new: &[u8]) {
+        let old_len = self.bytes().len();
+        assert!(range.start <= range.end && range.end <= old_len);
+        let new_len = old_len - range.len() + new.len();
+        if new_len > MAX_INLINE_BYTES || self.state() & IS_LARGE != 0 {
+            return self.splice_outside(range, new);
+        }
+        let start = self.key_range().end + range.start;
+        // SAFETY: the range was checked to lie in the inline value. The header is brought up to date,
+        // and the gap filled, before anything reads them. `new` cannot alias `&mut self`.
+        unsafe {
+            if new_len != old_len {
+                self.resize(start..start + range.len(), new.len());
+                self.0.as_mut().value_len = new_len as u16;
+            }
+            ptr::copy_nonoverlapping(new.as_ptr(), self.at(start), new.len());
+        }
+    }
+
+    fn splice_outside(&mut self, range: Range<usize>, new: &[u8]) {
+        if self.large().is_none() {
+            let payload = Payload::Large(Arc::new(Large::Bytes(self.bytes().to_vec())));
+            let moved = Self::new(self.key(), Value { kind: self.kind(), payload }, self.deadline());
+            moved.set_usage(self.usage());
+            *self = moved;
+        }
+        let Some(Large::Bytes(bytes)) = self.large_mut() else { unreachable!("only bytes are spliced") };
+        let (old_len, new_len) = (bytes.len(), bytes.len() - range.len() + new.len());
+        if new_len > old_len {
+            bytes.reserve_exact(size_class(new_len) - old_len);
+            bytes.resize(new_len, 0);
+        }
+        if new_len != old_len {
+            bytes.copy_within(range.end..old_len, range.start + new.len());
+        }
+        bytes[range.start..][..new.len()].copy_from_slice(new);
+        bytes.truncate(new_len);
+        if new_len < bytes.capacity() / 2 {
+            bytes.shrink_to_fit();
+        }
+    }
+
+    /// Gives a range of the body another length, and moves what follows it.
+    ///
+    /// # Safety
+    /// The range must lie after the header and within the used bytes. The caller must then fill it and
+    /// make the header describe the new body.
+    #[inline]
+    unsafe fn resize(&mut self, range: Range<usize>, new_len: usize) {
+        let old_used = self.used_bytes();
+        let (old, new) = (layout(old_used), layout(old_used - range.len() + new_len));
+        let (tail_len, tail_start) = (old_used - range.end, range.start + new_len);
+        // SAFETY: both layouts cover the part before the range, and the tail at its place in each.
+        unsafe {
+            if old.size() == new.size() {
+                return ptr::copy(self.at(range.end), self.at(tail_start), tail_len);
+            }
+            let Some(start) = NonNull::new(alloc::alloc(new)) else { alloc::handle_alloc_error(new) };
+            ptr::copy_nonoverlapping(self.at(0), start.as_ptr(), range.start);
+            ptr::copy_nonoverlapping(self.at(range.end), start.add(tail_start).as_ptr(), tail_len);
+            alloc::dealloc(self.at(0), old);
+            self.0 = start.cast();
+        }
+    }
+}
+
+impl Clone for Record {
+    fn clone(&self) -> Self {
+        let value =
+            if self.large().is_some() { self.to_value() } else { Value::packed(self.kind(), self.bytes()) };
+        let copy = Self::new(self.key(), value, self.deadline());
+        copy.set_usage(self.usage());
+        copy
+    }
+}
+
+impl Drop for Record {
+    #[inline]
+    fn drop(&mut self) {
+        drop(self.handle().map(ManuallyDrop::into_inner));
+        // SAFETY: by the invariant this is the layout of the allocation, which is not used again.
+        unsafe { alloc::dealloc(self.at(0), layout(self.used_bytes())) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_record_behaves_like_its_parts(
+            key_len in prop_oneof![0usize..40, 65_533usize..65_538],
+            steps in vec((any::<[Index; 2]>(), prop_oneof![0usize..30, 0usize..5000], any::<Option<i64>>()), 1..12),
+        ) {
+            let key = vec![b'k'; key_len];
+            let mut record = Record::new(&key, Value::packed(Kind::Hash, Vec::new()), None);
+            record.set_usage(77);
+            let mut model = Vec::new();
+            for (step, (ends, len, deadline)) in steps.into_iter().enumerate() {
+                let [a, b] = ends.map(|end| end.index(model.len() + 1));
+                let (copy, before, new) = (record.clone(), model.clone(), vec![step as u8; len]);
+                record.splice(a.min(b)..a.max(b), &new);
+                record.set_deadline(deadline);
+                model.splice(a.min(b)..a.max(b), new);
+                prop_assert_eq!((record.key(), record.bytes()), (&key[..], &model[..]));
+                prop_assert_eq!((record.kind(), record.deadline(), record.usage()), (Kind::Hash, deadline, 77));
+                prop_assert_eq!(copy.bytes(), before);
+            }
+        }
+    }
+}
