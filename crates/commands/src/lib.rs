@@ -7,8 +7,10 @@
 mod block;
 mod catalog;
 mod error;
+pub mod glob;
 pub mod parse;
 mod prelude;
+mod scan;
 mod spec;
 mod strings;
 
