@@ -1,0 +1,68 @@
+/* Two ways to free garbage: Lua's collector, with its work counted, and regions.
+ *
+ * Most runs cannot store anything where it would outlive them. Such a run opens a region, and all
+ * that it made is freed when it ends, with no marking. Lua links new objects at the head of its
+ * lists, so they are easy to find, unless the collector has run. That cancels the region. */
+
+void luaC_step(lua_State *L) {
+  shared(L)->old_objects = NULL;
+  stock_step(L);
+  spend(L, 512);
+}
+
+/* Does a bounded piece of a cycle, and returns whether the cycle is over. */
+_Bool moonshard_collect_some(lua_State *L) {
+  shared(L)->old_objects = NULL;
+  l_mem work = 0;
+  do work += singlestep(L);
+  while (G(L)->gcstate != GCSpause && work < 32 * 1024);
+  return G(L)->gcstate == GCSpause;
+}
+
+/* The collector must be between cycles. */
+void moonshard_open_region(lua_State *L) {
+  Shared *s = shared(L);
+  s->old_objects = G(L)->rootgc;
+  s->old_userdata = G(L)->mainthread->next;
+  s->new_count = 0;
+}
+
+INLINE void free_until(lua_State *L, GCObject **list, GCObject *end) {
+  /* Freeing a coroutine closes its upvalues, which adds them to the list. */
+  for (GCObject *object; (object = *list) != end;) {
+    *list = object->gch.next;
+    if (likely(object->gch.tt == LUA_TTABLE)) luaH_free(L, gco2h(object));
+    else freeobj(L, object);
+  }
+}
+
+void moonshard_free_region(lua_State *L) {
+  global_State *g = G(L);
+  Shared *s = shared(L);
+  free_until(L, &g->rootgc, s->old_objects);
+  free_until(L, &g->mainthread->next, s->old_userdata);
+  s->old_objects = NULL;
+  g->strt.nuse -= s->new_count;
+  for (int left = s->new_count; left--;) {
+    TString *string = s->new_strings[left];
+    GCObject **link = &g->strt.hash[lmod(string->tsv.hash, g->strt.size)];
+    while (*link != obj2gco(string)) link = &(*link)->gch.next;
+    *link = string->tsv.next;
+    luaM_freemem(L, string, sizestring(&string->tsv));
+  }
+}
+
+/* Gives back the room that a large run has left in the idle main thread. */
+void moonshard_shrink(lua_State *L) {
+  global_State *g = G(L);
+  Shared *s = shared(L);
+  luaD_reallocstack(L, 4 * BASIC_STACK_SIZE);
+  luaD_reallocCI(L, 2 * BASIC_CI_SIZE);
+  luaZ_freebuffer(L, &g->buff);
+  luaM_freearray(L, s->new_strings, s->new_capacity, TString *);
+  s->new_strings = NULL;
+  s->new_capacity = 0;
+  int buckets = g->strt.size;
+  while (buckets > 1024 && g->strt.nuse < buckets / 4) buckets /= 2;
+  if (buckets != g->strt.size) luaS_resize(L, buckets);
+}

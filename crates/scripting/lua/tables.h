@@ -1,0 +1,77 @@
+/* Read-only tables, and ways into a table that are quick in the common case and count their work in
+ * the rest. Every table ends up laid out as stock Lua would have it, since `#` and `next` can tell. */
+
+INLINE Table *writable(lua_State *L, Table *table) {
+  if (unlikely(table->marked & READ_ONLY)) luaG_runerror(L, "Attempt to modify a readonly table");
+  return table;
+}
+
+/* Keys can be chosen to collide, so following a chain is work. */
+OUTLINE const TValue *find_hashed(lua_State *L, Table *table, const TValue *key) {
+  for (Node *node = mainposition(table, key); node; node = gnext(node), shared(L)->steps--)
+    if (luaO_rawequalObj(key2tval(node), key)) return gval(node);
+  return luaO_nilobject;
+}
+
+INLINE const TValue *find(lua_State *L, Table *table, const TValue *key) {
+  if (ttisstring(key)) {
+    for (Node *node = hashstr(table, rawtsvalue(key));; shared(L)->steps--) {
+      if (likely(ttisstring(gkey(node)) && gcvalue(gkey(node)) == gcvalue(key))) return gval(node);
+      if (!(node = gnext(node))) return luaO_nilobject;
+    }
+  }
+  if (likely(ttisnumber(key))) {
+    int index = (int)nvalue(key);
+    if (likely((unsigned)index - 1 < (unsigned)table->sizearray && index == nvalue(key))) return &table->array[index - 1];
+  }
+  return ttisnil(key) ? luaO_nilobject : find_hashed(L, table, key);
+}
+
+const TValue *moonshard_find(lua_State *L, Table *table, const TValue *key) { return find(L, table, key); }
+
+/* The slot for a key that is absent, and is neither nil nor NaN. */
+OUTLINE TValue *add_key(lua_State *L, Table *table, const TValue *key) {
+  int size = table->sizearray;
+  if (table->node != dummynode) return newkey(L, table, key);
+  if (ttisnumber(key) && nvalue(key) == size + 1 && size < MAXASIZE) {
+    /* A rehash would take a full array to the next power of two. */
+    int used = 0;
+    while (used < size && !ttisnil(&table->array[used])) used++;
+    if (used == size) {
+      setarrayvector(L, table, size ? 2 << luaO_log2(size) : 1);
+      return &table->array[size];
+    }
+  } else if (!size && ttisstring(key)) {
+    setnodevector(L, table, 1);
+  }
+  return newkey(L, table, key);
+}
+
+static TValue *slot_for(lua_State *L, Table *table, const TValue *key) {
+  const TValue *slot = find(L, table, key);
+  table->flags = 0;
+  return slot == luaO_nilobject ? luaH_set(L, table, key) : (TValue *)slot;
+}
+
+INLINE void store(lua_State *L, Table *table, const TValue *key, const TValue *value) {
+  TValue *slot = (TValue *)find(L, table, key);
+  if (slot == luaO_nilobject) slot = add_key(L, table, key);
+  setobj2t(L, slot, value);
+  table->flags = 0;
+  luaC_barriert(L, table, value);
+}
+
+void moonshard_store(lua_State *L, Table *table, const TValue *key, const TValue *value) { store(L, table, key, value); }
+
+/* Where a traversal goes on after `key`, counting the array part first. -1 if the key is absent. */
+int moonshard_position_after(lua_State *L, Table *table, const TValue *key) {
+  if (ttisnil(key)) return 0;
+  int index = arrayindex(key);
+  if (0 < index && index <= table->sizearray) return index;
+  for (Node *node = mainposition(table, key); node; node = gnext(node), shared(L)->steps--) {
+    /* The collector may have marked the key dead, if its value was cleared meanwhile. */
+    _Bool same_object = iscollectable(key) && iscollectable(gkey(node)) && gcvalue(gkey(node)) == gcvalue(key);
+    if (same_object || luaO_rawequalObj(key2tval(node), key)) return table->sizearray + (node - table->node) + 1;
+  }
+  return -1;
+}

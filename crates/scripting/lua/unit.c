@@ -1,0 +1,94 @@
+/* Lua 5.1.5 as one translation unit. Its files are included as they are, and the macros around
+ * each one redirect the few calls that moonshard guards or speeds up. The io, os, debug and package
+ * libraries are left out. */
+
+#define LUA_CORE
+#define LUA_USE_POSIX
+
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lua.h"
+
+#include "lauxlib.h"
+#include "ldebug.h"
+#include "lfunc.h"
+#include "lopcodes.h"
+#include "lstring.h"
+#include "ltable.h"
+#include "lundump.h"
+#include "lvm.h"
+
+#include "shared.h"
+
+/* Work is counted on jumps and calls, so the tests for hooks compile to nothing. */
+#undef LUA_MASKCALL
+#undef LUA_MASKRET
+#undef LUA_MASKLINE
+#undef LUA_MASKCOUNT
+enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
+
+#include "lmem.c"
+#include "blocks.h"
+#define luaM_realloc_ resize_block
+
+#include "numbers.h"
+#include "lobject.c"
+
+#define luaS_newlstr sampled_newlstr
+#include "lstring.c"
+#undef luaS_newlstr
+#include "interning.h"
+
+/* The collector never moves a stack, so it may run at any poll. */
+#define luaD_reallocstack(L, size) ((void)0)
+#define luaD_reallocCI(L, size) ((void)0)
+#define luaC_step stock_step
+#include "lgc.c"
+#undef luaD_reallocstack
+#undef luaD_reallocCI
+#undef luaC_step
+
+#include "lfunc.c"
+#include "ltable.c"
+#include "ltm.c"
+#include "lzio.c"
+
+#include "lcode.c"
+#define luaD_call moonshard_call
+#include "ldebug.c"
+#undef luaD_call
+#include "ldump.c"
+#include "llex.c"
+#include "lopcodes.c"
+#include "lparser.c"
+#include "lstate.c"
+#include "lundump.c"
+
+/* Every chunk is read as text, so bytecode is a syntax error. */
+#define luaU_undump luaY_parser
+#include "ldo.c"
+
+#include "collection.h"
+#include "tables.h"
+
+#define luaH_get(table, key) find(L, table, key)
+#define luaH_set(L, table, key) slot_for(L, writable(L, table), key)
+#define luaH_setnum(L, table, key) luaH_setnum(L, writable(L, table), key)
+#undef tonumber
+#define tonumber(value, to) (ttisnumber(value) || (value = counted_tonumber(L, value, to)))
+#define luaD_call moonshard_call
+#include "lapi.c"
+#undef luaD_call
+#include "interpreter.h"
+#include "lvm.c"
+
+#include "lauxlib.c"
+#include "catching.h"
+#include "lbaselib.c"
+#include "lmathlib.c"
+#include "lstrlib.c"
+#include "ltablib.c"

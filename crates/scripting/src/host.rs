@@ -1,0 +1,46 @@
+//! What a running script needs from the server.
+
+use std::borrow::Cow;
+
+use crate::LuaReply;
+
+/// The host wants the run ended, and remembers why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stop;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallError {
+    /// The full text, code first. `redis.call` raises it, and `redis.pcall` returns it.
+    Reply(Cow<'static, [u8]>),
+    Stop,
+}
+
+impl From<Stop> for CallError {
+    fn from(_: Stop) -> Self {
+        Self::Stop
+    }
+}
+
+/// `call` and `poll` may suspend the stack that they are called on, and run other states meanwhile.
+pub trait Host {
+    /// Runs a command. `args` is never empty. On an error, whatever was written to `out` is dropped.
+    fn call(&mut self, args: &[&[u8]], out: &mut LuaReply) -> Result<(), CallError>;
+
+    /// Called after every few tens of microseconds of work, and so never for a short script. It is
+    /// also called while a large heap is freed after a run, where a `Stop` has no effect.
+    fn poll(&mut self, heap_bytes: usize) -> Result<(), Stop>;
+
+    /// The size of the run's undo and journal records, which counts toward its quota.
+    fn pending_bytes(&self) -> usize;
+
+    /// `level` goes from 0 for debugging to 3 for a warning.
+    fn log(&mut self, level: u8, message: &[u8]);
+
+    fn replicate_commands(&mut self) -> bool;
+
+    /// Bit 0 of `flags` stands for the journal, and bit 1 for replicas.
+    fn set_repl(&mut self, flags: u8) -> Result<(), CallError>;
+
+    /// Whether the caller may run this command.
+    fn acl_check(&mut self, args: &[&[u8]]) -> Result<bool, CallError>;
+}

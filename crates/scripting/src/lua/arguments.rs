@@ -1,0 +1,121 @@
+//! Checks a library function's arguments, with the error texts of Lua's own libraries.
+
+use std::fmt::Display;
+
+use super::{Frame, Index, Raise, Value};
+
+/// Truncates as C does on x86-64, where whatever is out of range becomes the least integer.
+#[inline]
+pub(crate) fn to_integer(number: f64) -> i64 {
+    if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
+}
+
+impl<'a> Frame<'a> {
+    /// "bad argument #1 to 'name' (message)".
+    #[cold]
+    pub(crate) fn arg_error(&mut self, position: Index, message: impl Display) -> Raise {
+        let running = self.caller(0).unwrap_or_default();
+        let name = running.name.as_deref().map_or("?".into(), String::from_utf8_lossy);
+        match position - Index::from(running.is_method) {
+            0 => self.error(format!("calling '{name}' on bad self ({message})")),
+            position => self.error(format!("bad argument #{position} to '{name}' ({message})")),
+        }
+    }
+
+    /// "bad argument #1 to 'name' (table expected, got nil)".
+    #[cold]
+    pub(crate) fn type_error(&mut self, position: Index, expected: &str) -> Raise {
+        let found = if position > self.arg_count() { "no value" } else { self.type_name(position) };
+        self.arg_error(position, format_args!("{expected} expected, got {found}"))
+    }
+
+    #[inline]
+    pub(crate) fn check_any(&mut self, position: Index) -> Result<Value<'a>, Raise> {
+        if position > self.arg_count() {
+            return Err(self.arg_error(position, "value expected"));
+        }
+        Ok(self.arg(position))
+    }
+
+    #[inline]
+    pub(crate) fn check_table(&mut self, position: Index) -> Result<(), Raise> {
+        match self.arg(position) {
+            Value::Table => Ok(()),
+            _ => Err(self.type_error(position, "table")),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_function(&mut self, position: Index) -> Result<(), Raise> {
+        match self.arg(position) {
+            Value::Function => Ok(()),
+            _ => Err(self.type_error(position, "function")),
+        }
+    }
+
+    /// A string, or the text of a number, borrowed for the whole call.
+    #[inline]
+    pub(crate) fn arg_bytes(&mut self, position: Index) -> Option<&'a [u8]> {
+        if let Value::Number(_) = self.arg(position) {
+            self.coerce_to_bytes(position);
+        }
+        match self.arg(position) {
+            Value::String(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_bytes(&mut self, position: Index) -> Result<&'a [u8], Raise> {
+        self.arg_bytes(position).ok_or_else(|| self.type_error(position, "string"))
+    }
+
+    #[inline]
+    pub(crate) fn check_number(&mut self, position: Index) -> Result<f64, Raise> {
+        let number = match self.arg(position) {
+            Value::Number(number) => return Ok(number),
+            Value::String(_) => self.to_number(position),
+            _ => None,
+        };
+        number.ok_or_else(|| self.type_error(position, "number"))
+    }
+
+    /// Lua's `luaL_checkinteger`.
+    #[inline]
+    pub(crate) fn check_integer(&mut self, position: Index) -> Result<i64, Raise> {
+        self.check_number(position).map(to_integer)
+    }
+
+    /// Lua's `luaL_checkint`, which keeps the low 32 bits.
+    #[inline]
+    pub(crate) fn check_int(&mut self, position: Index) -> Result<i32, Raise> {
+        self.check_integer(position).map(|integer| integer as i32)
+    }
+
+    /// Applies `check` unless the argument is nil or missing: `frame.optional(2, Frame::check_int)`.
+    #[inline]
+    pub(crate) fn optional<T>(
+        &mut self,
+        position: Index,
+        check: impl FnOnce(&mut Self, Index) -> Result<T, Raise>,
+    ) -> Result<Option<T>, Raise> {
+        match self.arg(position) {
+            Value::Nil => Ok(None),
+            _ => check(self, position).map(Some),
+        }
+    }
+
+    /// Which of `options` the argument names.
+    pub(crate) fn check_option(&mut self, position: Index, options: &[&str]) -> Result<usize, Raise> {
+        let given = up_to_zero(self.check_bytes(position)?);
+        options.iter().position(|option| option.as_bytes() == given).ok_or_else(|| {
+            self.arg_error(position, format_args!("invalid option '{}'", String::from_utf8_lossy(given)))
+        })
+    }
+}
+
+/// What C sees of a string.
+#[inline]
+pub(crate) fn up_to_zero(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}

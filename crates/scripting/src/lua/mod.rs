@@ -1,0 +1,32 @@
+//! A safe layer over Lua's C code, and the only place in the crate that touches it.
+//!
+//! - [`State`] owns a Lua state, and lends it to one run at a time.
+//! - [`Frame`] is the stack of a running library function, or of the run itself. Its methods are
+//!   spread by topic over `frame`, `tables`, `arguments`, `calls`, `meter` and `inspect`.
+//! - [`Native`] makes a `fn(&mut Frame) -> Result<usize, Raise>` callable from Lua.
+//!
+//! Invariant: Lua's `longjmp` never crosses a Rust frame that owns anything. Allocation under a Rust
+//! frame cannot fail, calls into Lua are protected, and an error travels as [`Raise`] until the
+//! library function has returned.
+
+#![allow(unsafe_code)]
+
+mod allocator;
+mod arguments;
+mod calls;
+mod frame;
+mod inspect;
+mod meter;
+mod names;
+mod state;
+mod sys;
+mod tables;
+
+pub(crate) use arguments::{to_integer, up_to_zero};
+pub(crate) use calls::{Native, Raise, natives};
+pub(crate) use frame::{Frame, Index, Value};
+pub(crate) use inspect::Activation;
+pub(crate) use meter::{Collector, steps_for};
+pub(crate) use names::Name;
+pub(crate) use state::{Anchor, Lifetime, State};
+pub(crate) use tables::Cursor;

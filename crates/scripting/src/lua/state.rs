@@ -1,0 +1,247 @@
+//! Owns a Lua state, lends it to one run at a time, and clears up after each.
+//!
+//! Invariant: between runs the stack is empty and the collector is between cycles, with its default
+//! settings.
+
+use std::convert::Infallible;
+use std::mem;
+use std::ptr::{self, NonNull};
+
+use mlua::ffi;
+
+use super::allocator::{SPARE_BYTES, reallocate};
+use super::meter::STEPS_PER_POLL;
+use super::names::TEXTS;
+use super::sys::{self, FIXED, GRAIN_BYTES, LuaString, PAUSED, SIZE_CLASSES, Shared, Slot, Table, Thread};
+use super::{Frame, Raise};
+use crate::session::Session;
+use crate::{Failure, Host};
+
+/// What a run may allocate before the collector starts, if its region is to free it.
+const REGION_BYTES: usize = 1 << 20;
+/// How much may pile up between runs, besides an amount in proportion to the heap.
+const GARBAGE_BYTES: usize = 64 << 10;
+const DEFAULT_COLLECTOR_PERCENT: i32 = 200;
+
+/// What a state's Rust side keeps. C knows the first field.
+#[repr(C)]
+pub(super) struct Context {
+    pub shared: Shared,
+    pub host: Option<NonNull<dyn Host>>,
+    pub ending: Option<Failure>,
+    /// The part of the heap that the quota does not count.
+    pub free_of_charge_bytes: usize,
+    pub held_bytes: usize,
+    pub pending_bytes: usize,
+    pub names: [*mut LuaString; TEXTS.len()],
+    pub session: Session,
+}
+
+/// What becomes of the objects that a run makes.
+#[derive(Clone, Copy)]
+pub(crate) enum Lifetime {
+    /// All are freed when it ends. The run must reach no older object that it can change, so a
+    /// script qualifies, and a function unless it [may keep state](Frame::may_keep_state).
+    Run,
+    /// They are code, which no later run is charged for.
+    Cached,
+    /// They may be kept, and then count against later runs of this kind.
+    Kept,
+}
+
+pub(crate) struct State {
+    main: *mut Thread,
+    context: *mut Context,
+    /// The size of the heap after the last full collection.
+    live_bytes: usize,
+    /// How much of the heap runs of [`Lifetime::Kept`] have added.
+    kept_bytes: usize,
+}
+
+// SAFETY: the state owns all that it points to, and has a host only during `run`.
+unsafe impl Send for State where Session: Send {}
+
+/// A value that the registry keeps from the collector, under a name.
+pub(crate) struct Anchor {
+    name: Slot,
+    value: Slot,
+    owner: *mut Context,
+}
+
+// SAFETY: an anchor is followed only by a frame of the state that owns it.
+unsafe impl Send for Anchor {}
+
+impl State {
+    /// A state with Lua's base, table, string and math libraries, which `prepare` then adapts.
+    pub(crate) fn new<T>(prepare: impl FnOnce(&mut Frame<'_>) -> Result<T, Raise>) -> (Self, T) {
+        let context = Box::into_raw(Box::new(Context {
+            shared: Shared {
+                steps: isize::MAX,
+                quota_bytes: usize::MAX,
+                old_objects: ptr::null_mut(),
+                old_userdata: ptr::null_mut(),
+                new_strings: ptr::null_mut(),
+                new_count: 0,
+                new_capacity: 0,
+                spare_room: SPARE_BYTES / GRAIN_BYTES,
+                spare: [ptr::null_mut(); SIZE_CLASSES],
+            },
+            host: None,
+            ending: None,
+            free_of_charge_bytes: 0,
+            held_bytes: 0,
+            pending_bytes: 0,
+            names: [ptr::null_mut(); TEXTS.len()],
+            session: Session::default(),
+        }));
+        // SAFETY: allocation cannot fail and the steps cannot run out, so nothing here raises.
+        let (main, mut frame) = unsafe {
+            let main = ffi::lua_newstate(reallocate, context.cast());
+            ffi::lua_gc(main, ffi::LUA_GCSTOP, 0);
+            for open in [ffi::luaopen_base, ffi::luaopen_table, ffi::luaopen_string, ffi::luaopen_math] {
+                ffi::lua_pushcfunction(main, open);
+                ffi::lua_call(main, 0, 0);
+            }
+            for (position, text) in TEXTS.iter().enumerate() {
+                let name = sys::luaS_newlstr(main.cast(), text.as_ptr(), text.len());
+                (*name).header.marked |= FIXED;
+                (*context).names[position] = name;
+            }
+            (main.cast(), Frame::new(main.cast()))
+        };
+        let prepared = prepare(&mut frame).expect("setting up the libraries raises no error");
+        frame.truncate(0);
+        (Self { main, context, live_bytes: frame.heap_bytes(), kept_bytes: 0 }, prepared)
+    }
+
+    fn frame(&mut self) -> Frame<'_> {
+        // SAFETY: the main thread is idle, and borrowed for as long as the frame.
+        unsafe { Frame::new(self.main) }
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        // SAFETY: the state is open.
+        unsafe { (*(*self.main).global).total_bytes }
+    }
+
+    /// Gives `body` an empty stack, a host and a quota. A stop or a limit overrides its result.
+    #[inline]
+    pub(crate) fn run<T>(
+        &mut self,
+        lifetime: Lifetime,
+        quota_bytes: usize,
+        host: &mut dyn Host,
+        body: impl FnOnce(&mut Frame<'_>) -> Result<Result<T, Failure>, Raise>,
+    ) -> Result<T, Failure> {
+        let (before_bytes, live_bytes, kept_bytes) = (self.heap_bytes(), self.live_bytes, self.kept_bytes);
+        let mut frame = self.frame();
+        frame.global().threshold_bytes = before_bytes + live_bytes.max(REGION_BYTES);
+        let context = frame.context();
+        // SAFETY: only the lifetime changes, and the pointer is cleared before this returns.
+        context.host = Some(unsafe { mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) });
+        context.shared.steps = STEPS_PER_POLL;
+        context.shared.quota_bytes = quota_bytes;
+        (context.held_bytes, context.pending_bytes) = (0, 0);
+        context.free_of_charge_bytes = before_bytes;
+        match lifetime {
+            // SAFETY: the collector is between cycles.
+            Lifetime::Run => unsafe { sys::moonshard_open_region(frame.thread) },
+            Lifetime::Kept => context.free_of_charge_bytes -= kept_bytes.min(before_bytes),
+            Lifetime::Cached => {}
+        }
+
+        let result = body(&mut frame);
+
+        frame.truncate(0);
+        frame.session().end_run();
+        let ending = frame.context().ending.take();
+        if !frame.context().shared.old_objects.is_null() {
+            // SAFETY: the stack is empty, and by `Lifetime::Run` nothing older refers to the region.
+            unsafe { sys::moonshard_free_region(frame.thread) };
+        }
+        let global = frame.global();
+        (global.pause_percent, global.step_percent) = (DEFAULT_COLLECTOR_PERCENT, DEFAULT_COLLECTOR_PERCENT);
+        if global.phase != PAUSED || global.total_bytes > live_bytes + live_bytes / 2 + GARBAGE_BYTES {
+            self.tidy();
+        }
+        if let Lifetime::Kept = lifetime {
+            self.kept_bytes = (kept_bytes + self.heap_bytes()).saturating_sub(before_bytes);
+        }
+        self.frame().context().host = None;
+        match ending {
+            None => result.expect("a run catches the errors of what it calls"),
+            Some(ending) => Err(ending),
+        }
+    }
+
+    /// Frees all garbage and spare room. That can take long, so it gives way, but it cannot be stopped.
+    #[cold]
+    fn tidy(&mut self) {
+        let before_bytes = self.heap_bytes();
+        let is_large = before_bytes > REGION_BYTES;
+        let mut frame = self.frame();
+        let Ok(()) = frame.collect_between(|frame| {
+            if is_large {
+                let heap_bytes = frame.heap_bytes();
+                let _ = frame.host().poll(heap_bytes);
+            }
+            Ok::<_, Infallible>(())
+        });
+        // SAFETY: the main thread is idle, and the collector is between cycles.
+        unsafe { sys::moonshard_shrink(frame.thread) };
+        self.live_bytes = self.heap_bytes();
+        self.kept_bytes = self.kept_bytes.min(self.live_bytes);
+    }
+
+    /// Lets the collector have an anchored value of about `bytes`, when a later run ends.
+    pub(crate) fn release(&mut self, anchor: Anchor, bytes: usize) {
+        self.live_bytes = self.live_bytes.saturating_sub(bytes);
+        assert!(ptr::eq(anchor.owner, self.context));
+        let registry = self.frame().registry();
+        // SAFETY: the registry holds the name, so storing does not allocate.
+        unsafe { sys::moonshard_store(self.main, registry, &anchor.name, &Slot::NIL) };
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        // SAFETY: no run is under way, and the context outlives the state that points to it.
+        unsafe {
+            sys::moonshard_shrink(self.main);
+            ffi::lua_close(self.main.cast());
+            drop(Box::from_raw(self.context));
+        }
+    }
+}
+
+impl Frame<'_> {
+    fn registry(&mut self) -> *mut Table {
+        self.global().registry.as_object().expect("the registry is a table")
+    }
+
+    /// Pops a value into the registry, under a name that is not in use.
+    pub(crate) fn anchor(&mut self, name: &str) -> Anchor {
+        assert!(self.context().shared.old_objects.is_null(), "a region would free the value");
+        let (registry, name, value) = (self.registry(), self.intern(name.as_bytes()), self.pop_slot());
+        // SAFETY: nothing is collected between making these and storing them.
+        unsafe {
+            assert_eq!((*sys::moonshard_find(self.thread, registry, &name)).tag, ffi::LUA_TNIL);
+            sys::moonshard_store(self.thread, registry, &name, &value);
+        }
+        Anchor { name, value, owner: self.context }
+    }
+
+    #[inline]
+    pub(crate) fn push_anchored(&mut self, anchor: &Anchor) {
+        assert!(ptr::eq(anchor.owner, self.context));
+        self.push_slot(anchor.value);
+    }
+
+    /// Makes an anchored table the globals of what is compiled from now on.
+    #[inline]
+    pub(crate) fn use_globals(&mut self, anchor: &Anchor) {
+        assert!(ptr::eq(anchor.owner, self.context) && anchor.value.tag == ffi::LUA_TTABLE);
+        // SAFETY: the collector marks a thread's globals last, so this needs no barrier.
+        unsafe { (*self.thread).globals = anchor.value };
+    }
+}

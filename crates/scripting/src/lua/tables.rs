@@ -1,0 +1,313 @@
+//! Raw access to tables on the stack. No metamethod runs. An index that is not a table panics.
+
+use std::{mem, ptr};
+
+use mlua::ffi;
+
+use super::frame::view;
+use super::sys::{self, READ_ONLY, Slot, Table};
+use super::{Frame, Index, Name, Raise, Value};
+
+/// The most entries that a table is sized for in advance. Lua raises for much more.
+const MAX_PRESIZE: usize = 1 << 24;
+
+/// The collector's mark for an object that it has finished with.
+const BLACK: u8 = 1 << 2;
+
+/// A place in a traversal.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cursor(usize);
+
+impl Frame<'_> {
+    #[inline]
+    pub(super) fn table(&self, index: Index) -> *mut Table {
+        self.slot(index).as_object().expect("a table")
+    }
+
+    /// Pushes a table with room for `items` in sequence and for `fields` other keys. The caller
+    /// answers for the size: see [`Frame::check_memory`].
+    #[inline]
+    pub(crate) fn push_table(&mut self, items: usize, fields: usize) {
+        let (items, fields) = (items.min(MAX_PRESIZE) as i32, fields.min(MAX_PRESIZE) as i32);
+        // SAFETY: the thread is live, and the sizes are within Lua's bounds.
+        let table = unsafe { sys::luaH_new(self.thread, items, fields) };
+        self.push_slot(Slot::of(table));
+    }
+
+    /// What `#` gives.
+    #[inline]
+    pub(crate) fn raw_len(&self, table: Index) -> usize {
+        // SAFETY: the table is on the stack.
+        unsafe { sys::luaH_getn(self.table(table)) as usize }
+    }
+
+    /// How many items come before the first nil.
+    #[inline]
+    pub(crate) fn sequence_len(&mut self, table: Index) -> usize {
+        let len = (1..).take_while(|&position| self.item_slot(table, position).tag != ffi::LUA_TNIL).count();
+        self.owe(len);
+        len
+    }
+
+    /// Pushes a sequence of strings.
+    #[inline]
+    pub(crate) fn push_strings(&mut self, strings: &[&[u8]]) -> Result<(), Raise> {
+        self.push_table(strings.len(), 0);
+        for (position, string) in (1..).zip(strings) {
+            self.check_memory(string.len())?;
+            self.push_bytes(string);
+            self.set_item(-2, position)?;
+            self.charge(0)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the value on top of the stack with `{[name] = value}`.
+    #[inline]
+    pub(crate) fn wrap(&mut self, name: Name) {
+        let value = self.pop_slot();
+        self.push_table(0, 1);
+        self.push_slot(value);
+        self.force_named(-2, name);
+    }
+
+    /// False if the table surely has no keys but positive integers.
+    #[inline]
+    pub(crate) fn may_have_fields(&self, table: Index) -> bool {
+        // SAFETY: the table is on the stack, and has at least one node.
+        unsafe {
+            let table = &*self.table(table);
+            table.log_nodes > 0 || (*table.nodes).value.tag != ffi::LUA_TNIL
+        }
+    }
+
+    #[inline]
+    fn find(&self, table: Index, key: Slot) -> Slot {
+        // SAFETY: the table is on the stack, and a lookup always yields a slot.
+        unsafe { *sys::moonshard_find(self.thread, self.table(table), &key) }
+    }
+
+    /// The place of item `position`, if it is in the array part.
+    #[inline]
+    fn array_place(&self, table: Index, position: i64) -> Option<*mut Slot> {
+        // SAFETY: the table is on the stack.
+        let Table { array, array_len, .. } = *unsafe { &*self.table(table) };
+        let offset = (position as usize).wrapping_sub(1);
+        (offset < array_len as usize).then(|| array.wrapping_add(offset))
+    }
+
+    #[inline]
+    fn item_slot(&self, table: Index, position: i64) -> Slot {
+        match self.array_place(table, position) {
+            // SAFETY: the place is within the array.
+            Some(place) => unsafe { *place },
+            None => self.find(table, Slot::number(position as f64)),
+        }
+    }
+
+    /// Reads `table[position]` without pushing it.
+    #[inline]
+    pub(crate) fn item(&self, table: Index, position: i64) -> Value<'_> {
+        // SAFETY: the table keeps the item until something changes, which takes `&mut self`.
+        unsafe { view(self.item_slot(table, position)) }
+    }
+
+    /// Pushes `table[position]`.
+    #[inline]
+    pub(crate) fn push_item(&mut self, table: Index, position: i64) -> Value<'_> {
+        self.push_found(self.item_slot(table, position))
+    }
+
+    /// Pushes `table[name]`.
+    #[inline]
+    pub(crate) fn push_named(&mut self, table: Index, name: Name) -> Value<'_> {
+        let key = self.name(name);
+        self.push_found(self.find(table, key))
+    }
+
+    /// Pushes `table[field]`.
+    pub(crate) fn push_field(&mut self, table: Index, field: &str) -> Value<'_> {
+        let key = self.intern(field.as_bytes());
+        self.push_found(self.find(table, key))
+    }
+
+    /// Replaces the key on top of the stack with its value.
+    #[inline]
+    pub(crate) fn raw_get(&mut self, table: Index) -> Value<'_> {
+        let value = self.find(table, self.slot(-1));
+        self.pop(1);
+        self.push_found(value)
+    }
+
+    #[inline]
+    fn push_found(&mut self, value: Slot) -> Value<'_> {
+        self.push_slot(value);
+        // SAFETY: the value is on the stack until something changes, which takes `&mut self`.
+        unsafe { view(value) }
+    }
+
+    #[inline]
+    pub(crate) fn is_read_only(&self, table: Index) -> bool {
+        // SAFETY: the table is on the stack.
+        unsafe { (*self.table(table)).header.marked & READ_ONLY != 0 }
+    }
+
+    /// Pops a value into `table[key]`, for a key that is neither nil nor NaN.
+    #[inline]
+    fn store(&mut self, table: Index, key: Slot) -> Result<(), Raise> {
+        if self.is_read_only(table) {
+            return Err(self.bare_error("Attempt to modify a readonly table"));
+        }
+        let table = self.table(table);
+        let value = self.pop_slot();
+        // SAFETY: nothing is collected between taking these from the stack and storing them.
+        unsafe { sys::moonshard_store(self.thread, table, &key, &value) };
+        Ok(())
+    }
+
+    /// Pops a value into `table[position]`.
+    #[inline]
+    pub(crate) fn set_item(&mut self, table: Index, position: i64) -> Result<(), Raise> {
+        // SAFETY: the table is on the stack.
+        let is_plain = unsafe { (*self.table(table)).header.marked } & (READ_ONLY | BLACK) == 0;
+        match self.array_place(table, position) {
+            // SAFETY: the place is within the array, and only a black table needs the write barrier.
+            Some(place) if is_plain => unsafe { *place = self.pop_slot() },
+            _ => self.store(table, Slot::number(position as f64))?,
+        }
+        Ok(())
+    }
+
+    /// Pops a value into `table[name]`.
+    #[inline]
+    pub(crate) fn set_named(&mut self, table: Index, name: Name) -> Result<(), Raise> {
+        let key = self.name(name);
+        self.store(table, key)
+    }
+
+    /// Pops a value into `table[field]`.
+    pub(crate) fn set_field(&mut self, table: Index, field: &str) -> Result<(), Raise> {
+        let key = self.intern(field.as_bytes());
+        self.store(table, key)
+    }
+
+    /// Pops a value, and the key below it, into `table`.
+    #[inline]
+    pub(crate) fn raw_set(&mut self, table: Index) -> Result<(), Raise> {
+        match self.get(-2) {
+            Value::Nil => return Err(self.bare_error("table index is nil")),
+            Value::Number(key) if key.is_nan() => return Err(self.bare_error("table index is NaN")),
+            _ => self.store(table, self.slot(-2))?,
+        }
+        self.pop(1);
+        Ok(())
+    }
+
+    /// Pushes the next key and its value, in the order of `pairs`. At the end, pushes nothing.
+    #[inline]
+    pub(crate) fn push_next(&mut self, table: Index, cursor: &mut Cursor) -> bool {
+        // SAFETY: the table is on the stack.
+        let Table { array, array_len, nodes, log_nodes, .. } = *unsafe { &*self.table(table) };
+        let array_len = array_len as usize;
+        while cursor.0 < array_len + (1 << log_nodes) {
+            let at = cursor.0;
+            cursor.0 += 1;
+            self.owe(1);
+            // SAFETY: `at` is within the array, or the rest of it is within the nodes.
+            let (key, value) = unsafe {
+                match at.checked_sub(array_len) {
+                    None => (Slot::number(cursor.0 as f64), *array.add(at)),
+                    Some(node) => ((*nodes.add(node)).key, (*nodes.add(node)).value),
+                }
+            };
+            if value.tag != ffi::LUA_TNIL {
+                self.push_slot(key);
+                self.push_slot(value);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Where a traversal goes on after the key at `key`, if that is nil or in the table.
+    #[inline]
+    pub(crate) fn cursor_after(&mut self, table: Index, key: Index) -> Option<Cursor> {
+        // SAFETY: both are on the stack.
+        let position =
+            unsafe { sys::moonshard_position_after(self.thread, self.table(table), &self.slot(key)) };
+        usize::try_from(position).ok().map(Cursor)
+    }
+
+    /// Pushes the metatable of any value, if it has one.
+    pub(crate) fn push_metatable(&mut self, index: Index) -> bool {
+        let value = self.slot(index);
+        self.push_slot(value);
+        // SAFETY: the stack always has a few slots to spare above `stack_last`.
+        let found = unsafe { ffi::lua_getmetatable(self.thread.cast(), -1) != 0 };
+        if found {
+            self.replace(-2);
+        } else {
+            self.pop(1);
+        }
+        found
+    }
+
+    /// Pops a table, and makes it the metatable of a table that is not read-only.
+    pub(crate) fn set_metatable(&mut self, table: Index) {
+        assert!(!self.is_read_only(table) && self.get(-1) == Value::Table && self.top() > self.arg_count());
+        // SAFETY: both were checked to be tables on the stack.
+        unsafe { ffi::lua_setmetatable(self.thread.cast(), table) };
+    }
+
+    /// Makes a table read-only, with its metatable and every table that it holds.
+    pub(crate) fn freeze(&mut self, index: Index) {
+        if self.get(index) != Value::Table || self.is_read_only(index) {
+            return;
+        }
+        self.push_copy(index);
+        // SAFETY: the table is on the stack, and the collector keeps this bit.
+        unsafe { (*self.table(-1)).header.marked |= READ_ONLY };
+        if self.push_metatable(-1) {
+            self.freeze(-1);
+            self.pop(1);
+        }
+        let mut cursor = Cursor::default();
+        while self.push_next(-1, &mut cursor) {
+            self.freeze(-1);
+            self.pop(2);
+        }
+        self.pop(1);
+    }
+
+    /// Pops a value into `table[name]`, even if the table is read-only.
+    #[inline]
+    pub(crate) fn force_named(&mut self, table: Index, name: Name) {
+        let (table, key) = (self.table(table), self.name(name));
+        let value = self.pop_slot();
+        // SAFETY: as in `store`.
+        unsafe { sys::moonshard_store(self.thread, table, &key, &value) };
+    }
+
+    /// Exchanges the fields of the two tables on top of the stack, even if they are read-only.
+    pub(crate) fn swap_fields(&mut self) {
+        let tables = [self.table(-1), self.table(-2)];
+        assert!(!ptr::eq(tables[0], tables[1]));
+        // SAFETY: the tables are distinct and on the stack. The barrier has them traversed anew.
+        unsafe {
+            let (a, b) = (&mut *tables[0], &mut *tables[1]);
+            mem::swap(&mut a.nodes, &mut b.nodes);
+            mem::swap(&mut a.log_nodes, &mut b.log_nodes);
+            mem::swap(&mut a.last_free, &mut b.last_free);
+            for table in tables {
+                (*table).absent_metamethods = 0;
+                if (*table).header.marked & BLACK != 0 {
+                    sys::luaC_barrierback(self.thread, table);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn push_globals(&mut self) {
+        self.push_slot(self.thread().globals);
+    }
+}

@@ -1,0 +1,148 @@
+//! Turns the value that a script returns into its reply. No metamethod runs.
+
+use resp::{Protocol, Reply, RespWriter};
+
+use crate::Limit;
+use crate::failure::MAX_REPLY_DEPTH;
+use crate::lua::{Cursor, Frame, Name, Raise, Value, steps_for, to_integer, up_to_zero};
+
+/// A string this long is checked against the quota before it is copied, and not at the next poll.
+const LONG_TEXT_BYTES: usize = 4096;
+
+/// Appends the value on top of the stack to `out`. After an error, `out` holds part of a reply.
+#[inline]
+pub(crate) fn write_reply(frame: &mut Frame<'_>, out: &mut RespWriter) -> Result<(), Raise> {
+    let has_booleans = frame.session().protocol == Protocol::Resp3;
+    let mut writer = Writer { start: out.len(), frame, out, has_booleans };
+    writer.value(0)?;
+    writer.reserve(0)?;
+    if out.is_full() { Err(frame.exceed(Limit::ReplySize)) } else { Ok(()) }
+}
+
+struct Writer<'a, 'f> {
+    frame: &'a mut Frame<'f>,
+    out: &'a mut RespWriter,
+    start: usize,
+    has_booleans: bool,
+}
+
+impl Writer<'_, '_> {
+    /// Counts what has been written against the quota, and checks that `bytes` more fit.
+    #[inline]
+    fn reserve(&mut self, bytes: usize) -> Result<(), Raise> {
+        self.frame.hold_bytes(self.out.len() - self.start);
+        self.frame.check_memory(bytes)
+    }
+
+    /// Writes and pops the value on top of the stack.
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Result<(), Raise> {
+        let mut steps = 4;
+        match self.frame.get(-1) {
+            Value::Number(number) => self.out.integer(to_integer(number)),
+            Value::String(text) if text.len() < LONG_TEXT_BYTES => {
+                self.out.bulk(text);
+                steps += steps_for(text.len());
+            }
+            Value::String(_) => self.text(|out, text| out.bulk(text))?,
+            Value::Table => self.table(depth + 1)?,
+            Value::Boolean(value) if self.has_booleans => self.out.boolean(value),
+            Value::Boolean(true) => self.out.integer(1),
+            _ => self.out.null(),
+        }
+        self.frame.pop(1);
+        self.frame.hold_bytes(self.out.len() - self.start);
+        self.frame.charge(steps)
+    }
+
+    /// Lets `write` copy the string on top of the stack, once there is room for it.
+    fn text(&mut self, write: impl FnOnce(&mut RespWriter, &[u8])) -> Result<(), Raise> {
+        let len = self.frame.coerce_to_bytes(-1).map_or(0, <[u8]>::len);
+        self.frame.owe(steps_for(len));
+        self.reserve(len)?;
+        write(self.out, self.frame.coerce_to_bytes(-1).unwrap_or_default());
+        Ok(())
+    }
+
+    fn table(&mut self, depth: usize) -> Result<(), Raise> {
+        if depth > MAX_REPLY_DEPTH {
+            return Err(self.frame.exceed(Limit::ReplyDepth));
+        }
+        if self.frame.may_have_fields(-1) && self.wrapper(depth)? {
+            return Ok(());
+        }
+        let len = self.frame.sequence_len(-1);
+        self.out.array(len);
+        for position in 1..len as i64 + 1 {
+            self.frame.push_item(-1, position);
+            self.value(depth)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a table such as `{ok = "text"}` or `{map = {}}`, or returns false if it is none of those.
+    #[inline(never)]
+    fn wrapper(&mut self, depth: usize) -> Result<bool, Raise> {
+        let top = self.frame.top();
+        for name in [Name::Err, Name::Ok, Name::Double, Name::BigNumber, Name::Verbatim, Name::Map, Name::Set]
+        {
+            let written = match (name, self.frame.push_named(top, name)) {
+                (Name::Err, Value::String(_)) => {
+                    self.text(|out, text| out.error(up_to_zero(text))).map(|()| true)
+                }
+                (Name::Ok, Value::String(_)) => {
+                    self.text(|out, text| out.status(up_to_zero(text))).map(|()| true)
+                }
+                (Name::Double, Value::Number(number)) => {
+                    self.out.double(number);
+                    Ok(true)
+                }
+                (Name::BigNumber, Value::String(_)) => self.text(write_big_number).map(|()| true),
+                (Name::Verbatim, Value::Table) => self.verbatim(),
+                (Name::Map | Name::Set, Value::Table) => {
+                    self.entries(name == Name::Map, depth).map(|()| true)
+                }
+                _ => Ok(false),
+            }?;
+            self.frame.truncate(top);
+            if written {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn verbatim(&mut self) -> Result<bool, Raise> {
+        let Value::String(given) = self.frame.push_named(-1, Name::Format) else { return Ok(false) };
+        let given = up_to_zero(&given[..given.len().min(3)]);
+        let format = std::array::from_fn(|at| given.get(at).copied().unwrap_or(b' '));
+        let Value::String(_) = self.frame.push_named(-2, Name::String) else { return Ok(false) };
+        self.text(|out, text| out.verbatim(&format, text)).map(|()| true)
+    }
+
+    /// Writes the table on top of the stack as a map, or its keys as a set.
+    fn entries(&mut self, is_map: bool, depth: usize) -> Result<(), Raise> {
+        // The entries are copied first: in a weak table some could vanish after they were counted.
+        let (table, mut cursor, mut len) = (self.frame.top(), Cursor::default(), 0);
+        while self.frame.push_next(table, &mut cursor) {
+            len += 1;
+            self.frame.charge(4)?;
+        }
+        if is_map {
+            self.out.map(len)
+        } else {
+            self.out.set(len)
+        }
+        for index in (table + 1..=self.frame.top()).step_by(if is_map { 1 } else { 2 }) {
+            self.frame.push_copy(index);
+            self.value(depth)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_big_number(out: &mut RespWriter, digits: &[u8]) {
+    let on_one_line: Vec<u8> =
+        digits.iter().map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte }).collect();
+    out.big_number(&on_one_line);
+}

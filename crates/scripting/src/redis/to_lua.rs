@@ -1,0 +1,244 @@
+//! The reply sink that builds Lua values, with no RESP in between.
+
+use resp::number::DoubleText;
+use resp::{Protocol, Reply};
+use smallvec::SmallVec;
+
+use crate::lua::{Frame, Name, Value};
+
+/// The most items that an array is sized for on the strength of its header.
+const MAX_PRESIZED_ITEMS: usize = 1 << 14;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Array,
+    Map,
+    Set,
+}
+
+/// An aggregate whose table is on the stack, and which waits for values.
+struct Open {
+    kind: Kind,
+    received: usize,
+    expected: usize,
+}
+
+/// Pushes a command's reply onto the stack of the script that called it.
+pub struct LuaReply {
+    frame: Frame<'static>,
+    open: SmallVec<[Open; 4]>,
+    protocol: Protocol,
+    /// Nothing can be collected while a command runs, so the reply alone is held to the quota here.
+    ceiling_bytes: usize,
+    is_over_quota: bool,
+    is_error: bool,
+}
+
+impl LuaReply {
+    #[inline]
+    pub(super) fn new(mut frame: Frame<'static>) -> Self {
+        let ceiling_bytes = frame.heap_bytes().saturating_add(frame.quota_bytes());
+        let protocol = frame.session().protocol;
+        Self { frame, open: SmallVec::new(), protocol, ceiling_bytes, is_over_quota: false, is_error: false }
+    }
+
+    #[inline]
+    pub(super) fn is_over_quota(&self) -> bool {
+        self.is_over_quota
+    }
+
+    #[inline]
+    pub(super) fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// Sorts the finished reply by its bytes, if it is an array of strings.
+    pub fn sort_strings(&mut self) {
+        let frame = &mut self.frame;
+        if self.is_over_quota || !self.open.is_empty() || frame.get(-1) != Value::Table {
+            return;
+        }
+        let text_at = |position| match frame.item(-1, position) {
+            Value::String(text) => Some((text, position)),
+            _ => None,
+        };
+        let texts: Option<Vec<_>> = (1..=frame.raw_len(-1) as i64).map(text_at).collect();
+        let Some(mut texts) = texts.filter(|texts| texts.len() > 1) else { return };
+        texts.sort_unstable();
+        let order: Vec<i64> = texts.into_iter().map(|(_, position)| position).collect();
+        frame.owe(64 * order.len());
+        frame.push_table(order.len(), 0);
+        for (new_position, old_position) in (1..).zip(order) {
+            frame.push_item(-2, old_position);
+            frame.set_item(-2, new_position).expect("the table is new");
+        }
+        frame.replace(-2);
+    }
+
+    /// Whether there is room for a value that holds `bytes`.
+    #[inline]
+    fn admits(&mut self, bytes: usize) -> bool {
+        self.is_over_quota |= self.frame.heap_bytes() + bytes > self.ceiling_bytes;
+        !self.is_over_quota
+    }
+
+    /// Lets `push` put a whole value on the stack, and files it in the aggregate that waits for it.
+    #[inline]
+    fn value(&mut self, bytes: usize, push: impl FnOnce(&mut Frame<'static>)) {
+        if self.admits(bytes) {
+            push(&mut self.frame);
+            if !self.open.is_empty() {
+                self.file();
+            }
+        }
+    }
+
+    fn file(&mut self) {
+        while let Some(open) = self.open.last_mut() {
+            open.received += 1;
+            self.frame.owe(8);
+            let stored = match open.kind {
+                Kind::Array => self.frame.set_item(-2, open.received as i64),
+                Kind::Map if open.received % 2 == 1 => Ok(()),
+                Kind::Map => self.frame.raw_set(-3),
+                Kind::Set => {
+                    self.frame.push_boolean(true);
+                    self.frame.raw_set(-3)
+                }
+            };
+            if stored.is_err() {
+                // No table can hold a null key: drop the entry and the error.
+                self.frame.pop(3);
+            }
+            if open.received < open.expected {
+                return;
+            }
+            close(&mut self.frame, open.kind);
+            self.open.pop();
+        }
+    }
+
+    fn aggregate(&mut self, kind: Kind, expected: usize) {
+        // A map is not presized, since that would change the order of `pairs`.
+        let items = if let Kind::Array = kind { expected.min(MAX_PRESIZED_ITEMS) } else { 0 };
+        if expected == 0 {
+            self.value(0, |frame| {
+                frame.push_table(0, 0);
+                close(frame, kind);
+            });
+        } else if self.admits(0) {
+            self.frame.push_table(items, 0);
+            self.open.push(Open { kind, received: 0, expected });
+        }
+    }
+
+    /// `{[name] = text}`.
+    fn wrapped(&mut self, name: Name, text: &[u8]) {
+        self.value(text.len(), |frame| super::errors::push_wrapped(frame, name, text));
+    }
+}
+
+fn close(frame: &mut Frame<'_>, kind: Kind) {
+    match kind {
+        Kind::Array => {}
+        Kind::Map => frame.wrap(Name::Map),
+        Kind::Set => frame.wrap(Name::Set),
+    }
+}
+
+impl Reply for LuaReply {
+    #[inline]
+    fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.is_over_quota
+    }
+
+    fn ok(&mut self) {
+        self.value(0, |frame| {
+            frame.push_name(Name::OkStatus);
+            frame.wrap(Name::Ok);
+        });
+    }
+
+    fn status(&mut self, text: &[u8]) {
+        self.wrapped(Name::Ok, text);
+    }
+
+    fn error(&mut self, text: &[u8]) {
+        self.is_error = self.open.is_empty();
+        self.wrapped(Name::Err, text);
+    }
+
+    #[inline]
+    fn integer(&mut self, value: i64) {
+        self.value(0, |frame| frame.push_number(value as f64));
+    }
+
+    fn bulk(&mut self, bytes: &[u8]) {
+        self.value(bytes.len(), |frame| frame.push_bytes(bytes));
+    }
+
+    fn null(&mut self) {
+        match self.protocol {
+            Protocol::Resp2 => self.value(0, |frame| frame.push_boolean(false)),
+            Protocol::Resp3 => self.value(0, Frame::push_nil),
+        }
+    }
+
+    fn null_array(&mut self) {
+        self.null();
+    }
+
+    fn double(&mut self, value: f64) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(&DoubleText::new(value)),
+            Protocol::Resp3 => self.value(0, |frame| {
+                frame.push_number(value);
+                frame.wrap(Name::Double);
+            }),
+        }
+    }
+
+    fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(value.into()),
+            Protocol::Resp3 => self.value(0, |frame| frame.push_boolean(value)),
+        }
+    }
+
+    fn big_number(&mut self, digits: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(digits),
+            Protocol::Resp3 => self.wrapped(Name::BigNumber, digits),
+        }
+    }
+
+    fn verbatim(&mut self, format: &[u8; 3], text: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.value(text.len(), |frame| {
+                super::errors::push_wrapped(frame, Name::String, text);
+                frame.push_bytes(format);
+                frame.force_named(-2, Name::Format);
+                frame.wrap(Name::Verbatim);
+            }),
+        }
+    }
+
+    fn array(&mut self, len: usize) {
+        self.aggregate(Kind::Array, len);
+    }
+
+    fn map(&mut self, pairs: usize) {
+        let kind = if self.protocol == Protocol::Resp3 { Kind::Map } else { Kind::Array };
+        self.aggregate(kind, pairs.saturating_mul(2));
+    }
+
+    fn set(&mut self, len: usize) {
+        self.aggregate(if self.protocol == Protocol::Resp3 { Kind::Set } else { Kind::Array }, len);
+    }
+}

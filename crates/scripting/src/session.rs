@@ -1,0 +1,27 @@
+//! What the libraries remember between calls. Whatever a script can change lasts for its run only,
+//! so that no result depends on which state ran it.
+
+use resp::Protocol;
+
+use crate::libs::Random;
+use crate::redis::Registrations;
+
+#[derive(Default)]
+pub(crate) struct Session {
+    /// What `redis.setresp` chose.
+    pub protocol: Protocol,
+    pub random: Random,
+    /// Where the error that ends the run was raised, as "source:line".
+    pub error_site: Option<Vec<u8>>,
+    /// Present while a library is loading.
+    pub registrations: Option<Box<Registrations>>,
+}
+
+impl Session {
+    #[inline]
+    pub(crate) fn end_run(&mut self) {
+        self.protocol = Protocol::Resp2;
+        self.random.unseed();
+        self.error_site = None;
+    }
+}

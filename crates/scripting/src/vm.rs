@@ -1,0 +1,272 @@
+//! One Lua state, with the scripts and libraries that it has compiled.
+
+use hashbrown::HashMap;
+use resp::RespWriter;
+
+use crate::lua::{Anchor, Frame, Lifetime, Name, Raise, State};
+use crate::redis::{Registrations, error_line, write_reply};
+use crate::sandbox::{FunctionGlobals, Sandbox, clear_arguments};
+use crate::{Digest, Failure, Function, Host, Library, Limit, Script, libs};
+
+/// The native stack that a run may need, not counting the host's own calls.
+pub const STACK_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// The most that a run may add to the heap, together with its reply and pending records.
+    pub memory_bytes: usize,
+    /// Whether `math.random` starts from the same seed in every run.
+    pub deterministic: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Program<'a> {
+    Script(&'a Script),
+    /// A library, and an index into its [functions](Library::functions).
+    Function(&'a Library, usize),
+}
+
+impl Program<'_> {
+    #[inline]
+    fn digest(self) -> Digest {
+        match self {
+            Self::Script(script) => script.digest(),
+            Self::Function(library, _) => library.digest(),
+        }
+    }
+}
+
+/// A script's function, or the sequence of a library's. The registry has it as `f_<digest>`.
+struct Compiled {
+    anchor: Anchor,
+    /// About how much of the heap it takes.
+    bytes: usize,
+    is_stateful: bool,
+}
+
+pub struct Vm {
+    state: State,
+    sandbox: Sandbox,
+    function_globals: Option<FunctionGlobals>,
+    compiled: HashMap<Digest, Compiled, ahash::RandomState>,
+}
+
+impl Default for Vm {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Vm {
+    pub fn new() -> Self {
+        let (state, sandbox) = State::new(Sandbox::new);
+        Self { state, sandbox, function_globals: None, compiled: HashMap::default() }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.state.heap_bytes()
+    }
+
+    /// Compiles a script and keeps it, unless this state has it already.
+    pub fn compile(&mut self, script: &Script, options: Options, host: &mut dyn Host) -> Result<(), Failure> {
+        let digest = script.digest();
+        if self.compiled.contains_key(&digest) {
+            return Ok(());
+        }
+        let Self { state, sandbox, compiled, .. } = self;
+        let before_bytes = state.heap_bytes();
+        state.run(Lifetime::Cached, options.memory_bytes, host, |frame| {
+            frame.use_globals(&sandbox.script_globals);
+            if !libs::compile(frame, script.source(), b"@user_script")? {
+                return Ok(Err(compile_failure(frame, b"Error compiling script (new function): ")));
+            }
+            let bytes = frame.heap_bytes().saturating_sub(before_bytes);
+            compiled.insert(
+                digest,
+                Compiled { anchor: frame.anchor(&format!("f_{digest}")), bytes, is_stateful: false },
+            );
+            Ok(Ok(()))
+        })
+    }
+
+    /// Reads a library's header and runs its code, afresh if this state has it already.
+    pub fn load_library(
+        &mut self,
+        code: &[u8],
+        options: Options,
+        host: &mut dyn Host,
+    ) -> Result<Library, Failure> {
+        let mut library = Library::parse(code)?;
+        (library.functions, library.is_stateful) = self.register(&library, options, host)?;
+        Ok(library)
+    }
+
+    /// Runs a library's code. Returns its functions, and whether they may keep state.
+    fn register(
+        &mut self,
+        library: &Library,
+        options: Options,
+        host: &mut dyn Host,
+    ) -> Result<(Vec<Function>, bool), Failure> {
+        let digest = library.digest();
+        self.forget(digest);
+        let Self { state, sandbox, function_globals, compiled } = self;
+        let before_bytes = state.heap_bytes();
+        let outcome = state.run(Lifetime::Cached, options.memory_bytes, host, |frame| {
+            let globals = match function_globals {
+                Some(globals) => globals,
+                None => function_globals.insert(FunctionGlobals::new(frame, sandbox)?),
+            };
+            frame.push_table(0, 0);
+            let callbacks = frame.anchor(&format!("f_{digest}"));
+            frame.session().registrations = Some(Box::new(Registrations::new(callbacks)));
+            let ran = globals.while_loading(frame, |frame| run_library(frame, library));
+            let Registrations { functions, callbacks, .. } =
+                *frame.session().registrations.take().expect("registering puts them back");
+
+            frame.push_anchored(&callbacks);
+            let is_stateful = frame.may_keep_state(-1);
+            let bytes = frame.heap_bytes().saturating_sub(before_bytes);
+            compiled.insert(digest, Compiled { anchor: callbacks, bytes, is_stateful });
+            Ok(ran?.and_then(|()| match functions.is_empty() {
+                true => Err(Failure::error(&[b"No functions registered"])),
+                false => Ok((functions, is_stateful)),
+            }))
+        });
+        outcome.inspect_err(|_| self.discard(digest, host))
+    }
+
+    /// Runs a script or a function, which is compiled or loaded first if this state lacks it.
+    ///
+    /// On success one reply was appended to `out`, perhaps an error that the script returned. On
+    /// failure nothing was. A stop or a limit makes this state forget a stateful library.
+    pub fn run(
+        &mut self,
+        program: Program<'_>,
+        keys: &[&[u8]],
+        args: &[&[u8]],
+        options: Options,
+        host: &mut dyn Host,
+        out: &mut RespWriter,
+    ) -> Result<(), Failure> {
+        let digest = program.digest();
+        let compiled = loop {
+            match (self.compiled.get(&digest), program) {
+                (Some(compiled), _) => break compiled,
+                (None, Program::Script(script)) => self.compile(script, options, host)?,
+                (None, Program::Function(library, _)) => drop(self.register(library, options, host)?),
+            }
+        };
+        let (start, mut has_returned, is_stateful) = (out.len(), false, compiled.is_stateful);
+        let lifetime = if is_stateful { Lifetime::Kept } else { Lifetime::Run };
+        let outcome = self.state.run(lifetime, options.memory_bytes, host, |frame| {
+            if options.deterministic {
+                frame.session().random.seed(0);
+            }
+            frame.push_anchored(&self.sandbox.error_handler);
+            has_returned = match (program, &self.function_globals) {
+                (Program::Function(_, index), Some(globals)) => {
+                    frame.use_globals(&globals.running);
+                    call_function(frame, &compiled.anchor, index, keys, args)?
+                }
+                _ => call_script(frame, &self.sandbox.script_globals, &compiled.anchor, keys, args)?,
+            };
+            if has_returned { write_reply(frame, out).map(Ok) } else { Ok(Err(run_failure(frame, program))) }
+        });
+        let Err(failure) = outcome else { return Ok(()) };
+        out.truncate(start);
+        if is_stateful && !matches!(failure, Failure::Error(_)) {
+            self.discard(digest, host);
+        }
+        Err(if has_returned && failure == Failure::Limit(Limit::Memory) {
+            Failure::Limit(Limit::ReplySize)
+        } else {
+            failure
+        })
+    }
+
+    /// Drops a compiled script or a loaded library. Its memory is freed when a later run ends.
+    pub fn forget(&mut self, digest: Digest) {
+        if let Some(Compiled { anchor, bytes, is_stateful }) = self.compiled.remove(&digest) {
+            self.state.release(anchor, if is_stateful { usize::MAX } else { bytes });
+        }
+    }
+
+    /// Forgets a library, and frees it now if it is large.
+    fn discard(&mut self, digest: Digest, host: &mut dyn Host) {
+        self.forget(digest);
+        self.state.run(Lifetime::Cached, 0, host, |_| Ok(Ok(()))).expect("an empty run cannot fail");
+    }
+}
+
+/// Where a run keeps its error handler on the stack.
+const HANDLER: Option<i32> = Some(1);
+
+/// Pushes the script's result and returns true, or pushes its error.
+#[inline]
+fn call_script(
+    frame: &mut Frame<'_>,
+    globals: &Anchor,
+    script: &Anchor,
+    keys: &[&[u8]],
+    args: &[&[u8]],
+) -> Result<bool, Raise> {
+    frame.use_globals(globals);
+    frame.push_globals();
+    let mut call = || {
+        for (name, strings) in [(Name::Keys, keys), (Name::Argv, args)] {
+            frame.push_strings(strings)?;
+            frame.force_named(2, name);
+        }
+        frame.push_anchored(script);
+        frame.try_call(0, Some(1), HANDLER)
+    };
+    let outcome = call();
+    frame.push_globals();
+    clear_arguments(frame);
+    frame.pop(1);
+    outcome
+}
+
+/// Pushes the function's result and returns true, or pushes its error.
+fn call_function(
+    frame: &mut Frame<'_>,
+    callbacks: &Anchor,
+    index: usize,
+    keys: &[&[u8]],
+    args: &[&[u8]],
+) -> Result<bool, Raise> {
+    frame.push_anchored(callbacks);
+    frame.push_item(-1, index as i64 + 1);
+    frame.push_strings(keys)?;
+    frame.push_strings(args)?;
+    frame.try_call(2, Some(1), HANDLER)
+}
+
+fn run_library(frame: &mut Frame<'_>, library: &Library) -> Result<Result<(), Failure>, Raise> {
+    Ok(if !libs::compile(frame, library.source(), b"@user_function")? {
+        Err(compile_failure(frame, b"Error compiling function: "))
+    } else if !frame.try_call(0, Some(0), None)? {
+        Err(Failure::error(&[b"Error registering functions: ", &error_line(frame)]))
+    } else {
+        Ok(())
+    })
+}
+
+fn compile_failure(frame: &mut Frame<'_>, context: &[u8]) -> Failure {
+    Failure::error(&[context, frame.coerce_to_bytes(-1).unwrap_or_default()])
+}
+
+/// The error on top of the stack, followed by the program's name and the line that raised it.
+#[cold]
+fn run_failure(frame: &mut Frame<'_>, program: Program<'_>) -> Failure {
+    let mut line = error_line(frame);
+    if let Some(site) = frame.session().error_site.take() {
+        let name = match program {
+            Program::Script(script) => &script.digest().to_string(),
+            Program::Function(library, index) => &library.functions()[index].name,
+        };
+        line.extend([b" script: ", name.as_bytes(), b", on ", &site, b"."].concat());
+    }
+    Failure::Error(line)
+}
