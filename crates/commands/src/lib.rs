@@ -6,10 +6,12 @@
 
 mod block;
 mod catalog;
+mod decimal;
 mod error;
 pub mod glob;
 pub mod parse;
 mod prelude;
+mod sample;
 mod scan;
 mod spec;
 mod strings;
