@@ -5,8 +5,12 @@
  * lists, so they are easy to find, unless the collector has run. That cancels the region. */
 
 void luaC_step(lua_State *L) {
+  /* A script could otherwise ask for a whole cycle in one step. */
+  int asked = G(L)->gcstepmul;
+  G(L)->gcstepmul = 0 < asked && asked < 1000 ? asked : 1000;
   shared(L)->old_objects = NULL;
   stock_step(L);
+  G(L)->gcstepmul = asked;
   spend(L, 512);
 }
 

@@ -93,9 +93,8 @@ INLINE int leave(lua_State *L, StkId results) {
 }
 
 INLINE int fast_precall(lua_State *L, StkId function, int wanted) {
-  if (unlikely(!ttisfunction(function))) {
-    poll_host(L, 0);
-  } else if (clvalue(function)->c.isC) {
+  if (unlikely(!ttisfunction(function))) function = tryfuncTM(L, function);
+  if (clvalue(function)->c.isC) {
     spend(L, 8 + (L->top - function));
     if (likely(enter(L, function, LUA_MINSTACK, wanted))) {
       L->ci->top = L->top + LUA_MINSTACK;

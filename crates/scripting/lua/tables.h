@@ -29,6 +29,13 @@ INLINE const TValue *find(lua_State *L, Table *table, const TValue *key) {
 
 const TValue *moonshard_find(lua_State *L, Table *table, const TValue *key) { return find(L, table, key); }
 
+/* A sequence that goes on in the hash part can be laid out so that Lua scans all of it. */
+int moonshard_length(lua_State *L, Table *table) {
+  int length = luaH_getn(table);
+  if (length > table->sizearray) shared(L)->steps -= length / 64;
+  return length;
+}
+
 /* The slot for a key that is absent, and is neither nil nor NaN. */
 OUTLINE TValue *add_key(lua_State *L, Table *table, const TValue *key) {
   int size = table->sizearray;

@@ -53,7 +53,9 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #undef luaC_step
 
 #include "lfunc.c"
+#include "rehashing.h"
 #include "ltable.c"
+#undef luaH_set
 #include "ltm.c"
 #include "lzio.c"
 
@@ -76,6 +78,7 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #include "tables.h"
 
 #define luaH_get(table, key) find(L, table, key)
+#define luaH_getn(table) moonshard_length(L, table)
 #define luaH_set(L, table, key) slot_for(L, writable(L, table), key)
 #define luaH_setnum(L, table, key) luaH_setnum(L, writable(L, table), key)
 #undef tonumber

@@ -43,14 +43,14 @@ fn traceback(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     };
     text.extend_from_slice(b"stack traceback:");
     let first_level = frame.optional(2, Frame::check_int)?.unwrap_or(1);
-    let levels = (first_level..=i32::MAX).map_while(|level| frame.caller(level));
-    for (shown, activation) in levels.take(TRACEBACK_LEVELS + 1).enumerate() {
-        text.extend_from_slice(b"\n\t");
-        if shown < TRACEBACK_LEVELS {
-            describe(&activation, &mut text)
-        } else {
-            text.extend_from_slice(b"...")
+    for (shown, level) in (first_level..=i32::MAX).enumerate() {
+        let Some(activation) = frame.named_caller(level) else { break };
+        if shown == TRACEBACK_LEVELS {
+            text.extend_from_slice(b"\n\t...");
+            break;
         }
+        describe(&activation, &mut text);
+        frame.charge(0)?;
     }
     frame.push_bytes(&text);
     Ok(1)
@@ -65,5 +65,5 @@ fn describe(activation: &Activation, text: &mut Vec<u8>) {
         (None, b"Lua") => format!("in function <{source}:{}>", activation.first_line),
         (None, _) => "?".to_owned(),
     };
-    text.extend_from_slice(format!("{source}:{line} {role}").as_bytes());
+    text.extend_from_slice(format!("\n\t{source}:{line} {role}").as_bytes());
 }

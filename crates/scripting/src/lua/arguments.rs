@@ -14,7 +14,7 @@ impl<'a> Frame<'a> {
     /// "bad argument #1 to 'name' (message)".
     #[cold]
     pub(crate) fn arg_error(&mut self, position: Index, message: impl Display) -> Raise {
-        let running = self.caller(0).unwrap_or_default();
+        let running = self.named_caller(0).unwrap_or_default();
         let name = running.name.as_deref().map_or("?".into(), String::from_utf8_lossy);
         match position - Index::from(running.is_method) {
             0 => self.error(format!("calling '{name}' on bad self ({message})")),

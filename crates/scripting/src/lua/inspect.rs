@@ -40,11 +40,21 @@ impl Activation {
 impl Frame<'_> {
     /// The function `level` calls up from the running one, which is level 0.
     pub(crate) fn caller(&mut self, level: i32) -> Option<Activation> {
+        self.describe_level(c"Sl", level)
+    }
+
+    /// Like [`Frame::caller`], with the name. Finding that takes a pass over the calling function.
+    pub(crate) fn named_caller(&mut self, level: i32) -> Option<Activation> {
+        self.owe(4096);
+        self.describe_level(c"Sln", level)
+    }
+
+    fn describe_level(&mut self, fields: &CStr, level: i32) -> Option<Activation> {
         // SAFETY: zeros are a valid record, and `lua_getstack` only fills it.
         unsafe {
             let mut record = mem::zeroed();
             let found = level >= 0 && ffi::lua_getstack(self.thread.cast(), level, &mut record) != 0;
-            found.then(|| self.describe(c"Sln", record))
+            found.then(|| self.describe(fields, record))
         }
     }
 

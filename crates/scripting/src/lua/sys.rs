@@ -249,13 +249,13 @@ unsafe extern "C" {
         handler: isize,
     ) -> c_int;
     pub fn luaF_newCclosure(thread: *mut Thread, upvalues: c_int, environment: *mut Table) -> *mut Closure;
-    pub fn luaH_getn(table: *mut Table) -> c_int;
     pub fn luaH_new(thread: *mut Thread, array_len: c_int, nodes: c_int) -> *mut Table;
     pub fn luaC_barrierback(thread: *mut Thread, table: *mut Table);
     pub fn luaO_str2d(text: *const c_char, number: *mut f64) -> c_int;
     pub fn luaS_newlstr(thread: *mut Thread, text: *const u8, len: usize) -> *mut LuaString;
     pub fn luaS_newudata(thread: *mut Thread, len: usize, environment: *mut Table) -> *mut Userdata;
     pub fn moonshard_find(thread: *mut Thread, table: *mut Table, key: *const Slot) -> *const Slot;
+    pub fn moonshard_length(thread: *mut Thread, table: *mut Table) -> c_int;
     pub fn moonshard_store(thread: *mut Thread, table: *mut Table, key: *const Slot, value: *const Slot);
     pub fn moonshard_position_after(thread: *mut Thread, table: *mut Table, key: *const Slot) -> c_int;
     pub fn moonshard_open_region(thread: *mut Thread);

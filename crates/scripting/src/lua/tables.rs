@@ -38,7 +38,7 @@ impl Frame<'_> {
     #[inline]
     pub(crate) fn raw_len(&self, table: Index) -> usize {
         // SAFETY: the table is on the stack.
-        unsafe { sys::luaH_getn(self.table(table)) as usize }
+        unsafe { sys::moonshard_length(self.thread, self.table(table)) as usize }
     }
 
     /// How many items come before the first nil.

@@ -1,0 +1,138 @@
+//! Any script can be stopped, none can outgrow its quota, and the state goes on afterwards.
+
+mod support;
+
+use moonshard_scripting::{Failure, Limit};
+use support::{Lua, on_script_stack};
+
+const QUOTA_BYTES: usize = 4 << 20;
+
+fn with_quota() -> Lua {
+    let mut lua = Lua::default();
+    lua.options.memory_bytes = QUOTA_BYTES;
+    lua
+}
+
+/// Checks that the script fails so, runs no command after that, and leaves a small, working state.
+#[track_caller]
+fn check_ends(mut lua: Lua, source: &str, expected: Failure) -> Lua {
+    let outcome = lua.try_eval(&format!("do {source} end redis.call('set', 'survived', 1)"), &[]);
+    assert_eq!(outcome, Err(expected), "{source}");
+    assert!(!lua.host.strings.contains_key(&b"survived"[..]), "{source}");
+    assert!(lua.vm.heap_bytes() < 256 << 10, "{source} left {} bytes", lua.vm.heap_bytes());
+    lua.host.pending_bytes = 0;
+    assert_eq!(lua.eval("return redis.call('echo', 'alive')"), "$5 alive");
+    lua
+}
+
+#[test]
+fn a_stop_cannot_be_caught() {
+    let spin = "local function spin() while true do end end";
+    for runaway in [
+        "spin()",
+        "repeat until false",
+        "for i = 1, math.huge do end",
+        "for _ in os.clock do end",
+        "local function f() return f() end f()",
+        "local t = setmetatable({}, {__call = function(t) return t() end}) t()",
+        "pcall(spin)",
+        "pcall(pcall, pcall, spin)",
+        "xpcall(spin, spin)",
+        "xpcall(error, spin)",
+        "coroutine.resume(coroutine.create(spin))",
+        "pcall(coroutine.wrap(function() pcall(coroutine.wrap(spin)) end))",
+        "load(spin)",
+        "loadstring(('a = 1 '):rep(1e5))",
+        "pcall(tostring, setmetatable({}, {__tostring = spin}))",
+        "pcall(string.gsub, 'a', 'a', spin)",
+        "pcall(table.sort, {1, 2}, spin)",
+        "while true do redis.pcall('incr', 'n') end",
+        "pcall(redis.pcall, 'stop')",
+        "local t = {} for i = 1, 40 do t = {t, t} end return t",
+    ] {
+        let mut lua = Lua::default();
+        lua.host.patience = Some(50);
+        check_ends(lua, &format!("{spin} {runaway}"), Failure::Stopped);
+    }
+}
+
+#[test]
+fn costly_operations_count_as_work() {
+    let digits = vec![b'1'; 1 << 20];
+    let big_table = "local t = {} for i = 1, 65536 do t[i] = i end";
+    let long_body = format!("local x = 0 {}", "x = x + 1 ".repeat(20_000));
+    for (setup, operation) in [
+        ("", "local _ = s .. 'x'"),
+        ("", "local _ = s < s"),
+        ("", "local _ = s + 1"),
+        ("", "for _ = s, 0 do end"),
+        ("", "tonumber(s)"),
+        ("", "math.sin(s)"),
+        ("", "redis.sha1hex(s)"),
+        ("", "redis.pcall('x', s)"),
+        ("", &long_body),
+        (&format!("local function f() {long_body} end"), "f()"),
+        (&format!("local function f() {long_body} coroutine.yield() end"), "coroutine.wrap(f)()"),
+        (&format!("{big_table} t[0] = 0"), "t[-i] = 1 t[-i] = nil"),
+        (big_table, "collectgarbage()"),
+        (&format!("{big_table} for i = 1, #t do t[i] = nil end"), "next(t)"),
+    ] {
+        let polls = |rounds: usize| {
+            let mut lua = Lua::default();
+            let source = format!("local s = ARGV[1] {setup} for i = 1, {rounds} do {operation} end");
+            lua.try_eval(&source, &[&digits]).unwrap();
+            lua.host.polls
+        };
+        assert!(polls(10) >= polls(0) + 8, "{operation:.60}");
+    }
+}
+
+#[test]
+fn memory_ends_at_the_quota() {
+    for hog in [
+        "local t = {} for i = 1, math.huge do t[i] = i end",
+        "local t = {} for i = 1, math.huge do t['k' .. i] = {} end",
+        "local t while true do t = {t} end",
+        "local s = 'x' while true do s = s .. s end",
+        "local s = 'x' while true do pcall(function() s = s .. s .. s .. s .. s .. s .. s .. s end) end",
+        "collectgarbage('stop') local t = {} while true do table.insert(t, coroutine.create(function() end)) end",
+        "local function f(...) return f(1, ...) + 1 end pcall(f)",
+        "local s = ('x'):rep(1000) pcall(load, function() return s end)",
+        "pcall(redis.pcall, 'endless')",
+        "local s = ('x'):rep(1e5) while true do redis.pcall('set', 'k', s) end",
+    ] {
+        let lua = check_ends(with_quota(), hog, Failure::Limit(Limit::Memory));
+        assert!(lua.host.peak_heap_bytes < 3 * QUOTA_BYTES, "{hog} took {}", lua.host.peak_heap_bytes);
+    }
+    let huge = vec![b'x'; QUOTA_BYTES + 1];
+    assert_eq!(with_quota().try_eval("return 1", &[&huge]), Err(Failure::Limit(Limit::Memory)));
+}
+
+#[test]
+fn garbage_and_cached_scripts_are_not_charged() {
+    let mut lua = with_quota();
+    for number in 0..8 {
+        assert_eq!(lua.eval(&format!("return #'{number}{}'", "x".repeat(999_999))), ":1000000");
+    }
+    let churn = "collectgarbage('stop')
+        local kept = {}
+        for i = 1, 30000 do kept[i] = {} end
+        for i = 1, 200000 do local litter = {i} end
+        return #kept";
+    assert_eq!(lua.eval(churn), ":30000");
+}
+
+#[test]
+fn replies_are_bounded_in_depth_and_size() {
+    on_script_stack(|| {
+        for (source, limit) in [
+            ("local t = {} t[1] = t return t", Limit::ReplyDepth),
+            ("local t = {} t.map = {[t] = 1} return t", Limit::ReplyDepth),
+            ("local t = {} for i = 1, 1000 do t = {t} end return t", Limit::ReplyDepth),
+            ("local t = {} for i = 1, 40 do t = {t, t} end return t", Limit::ReplySize),
+            ("local s = ('x'):rep(1e6) return {s, s, {ok = s}, {err = s}}", Limit::ReplySize),
+        ] {
+            check_ends(with_quota(), source, Failure::Limit(limit));
+        }
+    });
+}
