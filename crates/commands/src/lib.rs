@@ -9,6 +9,7 @@ mod catalog;
 mod decimal;
 mod error;
 pub mod glob;
+mod lists;
 pub mod parse;
 mod prelude;
 mod sample;
@@ -31,5 +32,6 @@ pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     let mut all = Vec::new();
     let mut add = |group: Group, family: Vec<Command<Handler<R>>>| all.extend(group.of(family));
     add(Group::String, strings::commands());
+    add(Group::List, lists::commands());
     all
 }

@@ -26,6 +26,16 @@ pub fn parse_count(arg: &[u8]) -> Result<usize, CommandError> {
     resp::number::parse_i64(arg).and_then(|count| count.try_into().ok()).ok_or(CommandError::NotPositive)
 }
 
+/// A count whose sign has a meaning of its own, and so must have an opposite.
+pub fn parse_signed_count(arg: &[u8]) -> Result<i64, CommandError> {
+    match parse_i64(arg)? {
+        i64::MIN => {
+            Err(format!("ERR value is out of range, value must between -{0} and {0}", i64::MAX).into())
+        }
+        count => Ok(count),
+    }
+}
+
 pub fn parse_database(arg: &[u8]) -> Result<u8, CommandError> {
     let index = i32::try_from(parse_i64(arg)?).map_err(|_| CommandError::NotInteger)?;
     let index = u8::try_from(index).ok().filter(|&index| usize::from(index) < keyspace::DATABASES);
@@ -38,6 +48,34 @@ pub fn index_range(first: i64, last: i64, len: usize) -> Range<usize> {
     let from_start = |index: i64| if index < 0 { index + len as i64 } else { index };
     let (start, end) = (from_start(first).max(0), from_start(last).saturating_add(1).min(len as i64));
     if start < end { start as usize..end as usize } else { 0..0 }
+}
+
+/// The arguments of `LMPOP`, `ZMPOP` and their blocking forms.
+pub(crate) struct MultiPop<End> {
+    /// Indexes of arguments.
+    pub(crate) keys: Range<usize>,
+    pub(crate) end: End,
+    pub(crate) count: usize,
+}
+
+impl<End> MultiPop<End> {
+    /// Reads `numkeys key... END [COUNT count]`, from the argument at index `at`.
+    pub(crate) fn parse(
+        args: &[&[u8]],
+        at: usize,
+        parse_end: impl FnOnce(&[u8]) -> Result<End, CommandError>,
+    ) -> Result<Self, CommandError> {
+        let positive = |arg| parse_count(arg).ok().filter(|&count| count > 0);
+        let keys = at + 1..at + 1 + positive(args[at]).ok_or("ERR numkeys should be greater than 0")?;
+        let end = parse_end(args.get(keys.end).ok_or(CommandError::Syntax)?)?;
+        let (count, rest) = match &args[keys.end + 1..] {
+            [name, count, rest @ ..] if is(name, "count") => {
+                (positive(count).ok_or("ERR count should be greater than 0")?, rest)
+            }
+            rest => (1, rest),
+        };
+        if rest.is_empty() { Ok(Self { keys, end, count }) } else { Err(CommandError::Syntax) }
+    }
 }
 
 /// One of the four ways to state when something expires.

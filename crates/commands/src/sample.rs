@@ -36,11 +36,7 @@ impl Sample {
         if keyword.is_none() && !rest.is_empty() {
             return Err(CommandError::Syntax);
         }
-        let count = parse_i64(count)?;
-        if count == i64::MIN {
-            let max = i64::MAX;
-            return Err(format!("ERR value is out of range, value must between -{max} and {max}").into());
-        }
+        let count = crate::parse::parse_signed_count(count)?;
         let with_values = match (rest, keyword) {
             ([], _) => false,
             ([option], Some(keyword)) if is(option, keyword) => true,

@@ -86,4 +86,6 @@ macro_rules! collections {
     };
 }
 
-collections! {}
+collections! {
+    List(crate::list::Chunks),
+}

@@ -10,11 +10,13 @@
 mod db;
 mod edit;
 mod effects;
+mod element;
 mod events;
 mod eviction;
 mod expiry;
 mod keys;
 mod large;
+mod list;
 mod packed;
 mod record;
 mod router;
@@ -28,9 +30,11 @@ mod value;
 
 pub use db::{Counts, Db, Pacer, WrongType};
 pub use effects::{Effect, Targets};
+pub use element::Element;
 pub use events::{Event, Events};
 pub use eviction::Policy;
 pub use keys::Ttl;
+pub use list::{End, ListMut, ListRef};
 pub use record::Record;
 pub use router::{Router, SliceSet, slot};
 pub use settings::Settings;

@@ -52,7 +52,7 @@ unsafe impl Sync for Record {}
 
 /// Rounds up as the allocator does anyway, so that most changes of length need no move.
 #[inline]
-fn size_class(bytes: usize) -> usize {
+pub(crate) fn size_class(bytes: usize) -> usize {
     let step = if bytes <= 128 { 16 } else { 1 << ((bytes - 1).ilog2() - 2) };
     (bytes + step - 1) & !(step - 1)
 }

@@ -6,6 +6,8 @@ use crate::{Events, Policy};
 pub struct Settings {
     pub hash_max_listpack_entries: usize,
     pub hash_max_listpack_value: usize,
+    /// A number of elements or, from -1 to -5, 4 to 64 KB.
+    pub list_max_listpack_size: i64,
     pub set_max_intset_entries: usize,
     pub set_max_listpack_entries: usize,
     pub set_max_listpack_value: usize,
@@ -25,6 +27,7 @@ impl Default for Settings {
         Self {
             hash_max_listpack_entries: 512,
             hash_max_listpack_value: 64,
+            list_max_listpack_size: -2,
             set_max_intset_entries: 512,
             set_max_listpack_entries: 128,
             set_max_listpack_value: 64,

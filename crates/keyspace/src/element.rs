@@ -1,0 +1,157 @@
+//! The element format of lists and streams, which reads from either end and keeps integers in binary.
+//!
+//! Each element starts with a header and ends with the same header mirrored. A text has only one
+//! encoding, so elements can be compared without decoding them.
+
+use std::ops::Deref;
+
+use crate::packed::Scratch;
+
+/// Tags below this are the length of a text.
+const INTEGER: u8 = 128;
+/// Tags from here on are whole elements: the numbers up to 99.
+const TINY: u8 = INTEGER + 8;
+/// Tags from here on hold the high bits of a length, and the next byte the low ones.
+const MEDIUM: u8 = TINY + 100;
+/// Four bytes of length follow.
+const LONG: u8 = MEDIUM + 16;
+
+/// The most that encoding adds to a text's length.
+pub(crate) const MAX_OVERHEAD_BYTES: usize = 10;
+
+/// Appends one element.
+#[inline]
+pub(crate) fn encode(out: &mut Scratch, text: &[u8]) {
+    let mut framed = |header: &[u8], body: &[u8]| {
+        header.iter().for_each(|&byte| out.push(byte));
+        out.extend_from_slice(body);
+        header.iter().rev().for_each(|&byte| out.push(byte));
+    };
+    match (resp::number::parse_i64(text), text.len()) {
+        (Some(value @ 0..100), _) => out.push(TINY + value as u8),
+        (Some(value), _) => {
+            let width = (64 - (value ^ value >> 63).leading_zeros() as usize) / 8 + 1;
+            framed(&[INTEGER + width as u8 - 1], &value.to_le_bytes()[..width]);
+        }
+        (None, len @ ..128) => framed(&[len as u8], text),
+        (None, len @ ..4096) => framed(&[MEDIUM + (len >> 8) as u8, len as u8], text),
+        (None, len) => {
+            let [a, b, c, d] = u32::try_from(len).expect("a request is smaller than 4 GB").to_le_bytes();
+            framed(&[LONG, a, b, c, d], text);
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn encoded(text: &[u8]) -> Scratch {
+    let mut out = Scratch::new();
+    encode(&mut out, text);
+    out
+}
+
+/// The size of the element whose header, or mirrored header, has `byte(0)` outermost.
+#[inline]
+fn encoded_len(byte: impl Fn(usize) -> u8) -> usize {
+    match byte(0) {
+        tag @ ..INTEGER => usize::from(tag) + 2,
+        tag @ INTEGER..TINY => usize::from(tag - INTEGER) + 3,
+        TINY..MEDIUM => 1,
+        tag @ MEDIUM..LONG => (usize::from(tag - MEDIUM) << 8 | usize::from(byte(1))) + 4,
+        LONG.. => u32::from_le_bytes([1, 2, 3, 4].map(byte)) as usize + MAX_OVERHEAD_BYTES,
+    }
+}
+
+/// Walks over the encodings of elements that lie back to back.
+#[derive(Clone, Default)]
+pub(crate) struct Encodings<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Iterator for Encodings<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.0.first()?;
+        self.0.split_off(..encoded_len(|index| self.0[index]))
+    }
+}
+
+impl DoubleEndedIterator for Encodings<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let last = self.0.len().checked_sub(1)?;
+        self.0.split_off(last + 1 - encoded_len(|index| self.0[last - index])..)
+    }
+}
+
+/// An element of a list, or a field or value of a stream entry. It dereferences to its text.
+#[derive(Clone, Copy)]
+pub struct Element<'a>(Text<'a>);
+
+#[derive(Clone, Copy)]
+enum Text<'a> {
+    Stored(&'a [u8]),
+    Digits { buffer: [u8; 20], len: u8 },
+}
+
+impl<'a> Element<'a> {
+    #[inline]
+    pub(crate) fn decode(encoding: &'a [u8]) -> Self {
+        let body = |header_len: usize| &encoding[header_len..encoding.len() - header_len];
+        match encoding[0] {
+            ..INTEGER => Self(Text::Stored(body(1))),
+            INTEGER..TINY => {
+                let sign = i64::from(encoding[encoding.len() - 2] as i8 >> 7);
+                Self::integer(body(1).iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
+            }
+            tag @ TINY..MEDIUM => Self::integer((tag - TINY).into()),
+            MEDIUM..LONG => Self(Text::Stored(body(2))),
+            LONG.. => Self(Text::Stored(body(5))),
+        }
+    }
+
+    #[inline]
+    fn integer(value: i64) -> Self {
+        let (mut formatter, mut buffer) = (itoa::Buffer::new(), [0; 20]);
+        let digits = formatter.format(value).as_bytes();
+        buffer[..digits.len()].copy_from_slice(digits);
+        Self(Text::Digits { buffer, len: digits.len() as u8 })
+    }
+}
+
+impl Deref for Element<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Text::Stored(text) => text,
+            Text::Digits { buffer, len } => &buffer[..usize::from(*len)],
+        }
+    }
+}
+
+impl AsRef<[u8]> for Element<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_read_back_from_both_ends() {
+        let powers = (0..64).flat_map(|bit| [-1, 0, 1].map(|step| (1i128 << bit) + step));
+        let numbers = powers.chain(98..102).flat_map(|value| [value, -value]).map(|value| value.to_string());
+        let others = [0, 1, 127, 128, 4095, 4096, 70_000].map(|len| "x".repeat(len));
+        let texts: Vec<_> =
+            numbers.chain(others).chain(["-0", "007", "+1", " 1"].map(String::from)).collect();
+        let mut bytes = Scratch::new();
+        texts.iter().for_each(|text| encode(&mut bytes, text.as_bytes()));
+        let decoded = Encodings(&bytes).map(|encoding| Element::decode(encoding).to_vec());
+        assert!(decoded.clone().eq(texts.iter().map(String::as_bytes)));
+        assert!(decoded.rev().eq(texts.iter().rev().map(String::as_bytes)));
+    }
+}

@@ -1,0 +1,176 @@
+//! A few kilobytes of a list: a window on a buffer that is copied on write.
+//!
+//! Taking elements from either end only moves the window, and adding them uses the room beside it.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use crate::element::Encodings;
+use crate::record::size_class;
+
+/// What an `Arc` keeps before the buffer.
+const COUNTER_BYTES: usize = size_of::<usize>();
+const MIN_ALLOCATION_BYTES: usize = 256;
+
+/// Encoded elements that lie back to back, and their number.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Run<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) len: usize,
+}
+
+impl Run<'_> {
+    /// Where the element at `index` starts, found from the nearer end.
+    #[inline]
+    fn offset(self, index: usize) -> usize {
+        let mut rest = Encodings(self.bytes);
+        if index <= self.len / 2 {
+            (0..index).for_each(|_| _ = rest.next());
+            self.bytes.len() - rest.0.len()
+        } else {
+            (index..self.len).for_each(|_| _ = rest.next_back());
+            rest.0.len()
+        }
+    }
+
+    #[inline]
+    pub(super) fn byte_range(self, range: Range<usize>) -> Range<usize> {
+        let start = self.offset(range.start);
+        let rest = Run { bytes: &self.bytes[start..], len: self.len - range.start };
+        start..start + rest.offset(range.len())
+    }
+
+    #[inline]
+    pub(super) fn slice(self, range: Range<usize>) -> Self {
+        Self { len: range.len(), bytes: &self.bytes[self.byte_range(range)] }
+    }
+}
+
+/// How much one chunk may hold. An element that is larger has a chunk to itself.
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    elements: u32,
+    allocation_bytes: u32,
+}
+
+impl Limit {
+    /// Reads `list-max-listpack-size`: a number of elements or, from -1 to -5, 4 to 64 KB.
+    #[inline]
+    pub(super) fn new(setting: i64) -> Self {
+        match setting {
+            0.. => Self { elements: setting.clamp(1, u32::MAX.into()) as u32, allocation_bytes: 8192 },
+            ..0 => Self { elements: u32::MAX, allocation_bytes: 2048 << setting.unsigned_abs().min(5) },
+        }
+    }
+
+    #[inline]
+    pub(super) fn allows(self, elements: usize, bytes: usize) -> bool {
+        elements <= self.elements as usize && bytes + COUNTER_BYTES <= self.allocation_bytes as usize
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Chunk {
+    buffer: Arc<[u8]>,
+    window: Range<usize>,
+    len: usize,
+}
+
+impl Chunk {
+    /// A copy of `run`, with hardly any room to spare.
+    pub(super) fn new(run: Run<'_>) -> Self {
+        Self::assemble(&[run.bytes], run.len, 0, false)
+    }
+
+    fn assemble(parts: &[&[u8]], len: usize, allocation_bytes: usize, room_in_front: bool) -> Self {
+        let used: usize = parts.iter().map(|part| part.len()).sum();
+        let needed = used + COUNTER_BYTES;
+        // Allocators round up to size classes only so far, and by whole pages after that.
+        let needed = size_class(needed).min(needed.next_multiple_of(4096));
+        let capacity = needed.max(allocation_bytes) - COUNTER_BYTES;
+        let mut buffer: Arc<[u8]> = std::iter::repeat_n(0, capacity).collect();
+        let bytes = Arc::get_mut(&mut buffer).expect("the buffer is new");
+        let start = if room_in_front { capacity - used } else { 0 };
+        let end = parts.iter().fold(start, |offset, part| {
+            bytes[offset..offset + part.len()].copy_from_slice(part);
+            offset + part.len()
+        });
+        Self { buffer, window: start..end, len }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn run(&self) -> Run<'_> {
+        Run { bytes: &self.buffer[self.window.clone()], len: self.len }
+    }
+
+    #[inline]
+    pub(super) fn memory_bytes(&self) -> usize {
+        COUNTER_BYTES + self.buffer.len()
+    }
+
+    #[inline]
+    pub(super) fn admits(&self, run: Run<'_>, limit: Limit) -> bool {
+        limit.allows(self.len + run.len, self.window.len() + run.bytes.len())
+    }
+
+    /// Gives back the spare room, if that is worth a copy.
+    pub(super) fn shrink(&mut self) {
+        if size_class(self.window.len() + COUNTER_BYTES) < self.memory_bytes() {
+            *self = Self::new(self.run());
+        }
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, index: usize, new: Run<'_>, limit: Limit) {
+        let Range { start, end } = self.window;
+        let (offset, added) = (self.run().offset(index), new.bytes.len());
+        self.len += new.len;
+        match Arc::get_mut(&mut self.buffer) {
+            Some(bytes) if index > 0 && end + added <= bytes.len() => {
+                if start + offset < end {
+                    bytes.copy_within(start + offset..end, start + offset + added);
+                }
+                bytes[start + offset..][..added].copy_from_slice(new.bytes);
+                self.window.end += added;
+            }
+            Some(bytes) if index == 0 && added <= start => {
+                bytes[start - added..start].copy_from_slice(new.bytes);
+                self.window.start -= added;
+            }
+            _ => {
+                let (before, after) = self.buffer[start..end].split_at(offset);
+                let roomy = ((end - start + added) * 3 / 2).next_power_of_two();
+                let allocation_bytes = roomy.clamp(MIN_ALLOCATION_BYTES, limit.allocation_bytes as usize);
+                *self = Self::assemble(&[before, new.bytes, after], self.len, allocation_bytes, index == 0);
+            }
+        }
+    }
+
+    /// Returns what `keep` makes of the removed bytes.
+    #[inline]
+    pub(super) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(&[u8]) -> T) -> T {
+        let Range { start, end } = self.window;
+        let gap = self.run().byte_range(range.clone());
+        let gap = start + gap.start..start + gap.end;
+        let kept = keep(&self.buffer[gap.clone()]);
+        self.len -= range.len();
+        if gap.start == start {
+            self.window.start = gap.end;
+        } else if gap.end == end {
+            self.window.end = gap.start;
+        } else if let Some(bytes) = Arc::get_mut(&mut self.buffer) {
+            bytes.copy_within(gap.end..end, gap.start);
+            self.window.end -= gap.len();
+        } else {
+            let parts = [&self.buffer[start..gap.start], &self.buffer[gap.end..end]];
+            *self = Self::assemble(&parts, self.len, 0, false);
+        }
+        kept
+    }
+}
