@@ -8,6 +8,7 @@ mod block;
 mod catalog;
 mod decimal;
 mod error;
+mod geo;
 pub mod glob;
 mod lists;
 pub mod parse;
@@ -16,6 +17,7 @@ mod sample;
 mod scan;
 mod spec;
 mod strings;
+mod zsets;
 
 pub use block::Block;
 pub use catalog::{Catalog, Unmatched};
@@ -33,5 +35,7 @@ pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     let mut add = |group: Group, family: Vec<Command<Handler<R>>>| all.extend(group.of(family));
     add(Group::String, strings::commands());
     add(Group::List, lists::commands());
+    add(Group::SortedSet, zsets::commands());
+    add(Group::Geo, geo::commands());
     all
 }

@@ -88,4 +88,5 @@ macro_rules! collections {
 
 collections! {
     List(crate::list::Chunks),
+    Zset(crate::zset::Indexed),
 }

@@ -27,6 +27,7 @@ mod table;
 mod undo;
 mod usage;
 mod value;
+mod zset;
 
 pub use db::{Counts, Db, Pacer, WrongType};
 pub use effects::{Effect, Targets};
@@ -42,3 +43,4 @@ pub use slice::{DATABASES, DatabaseSize, Slice};
 pub use string::StringMut;
 pub use undo::{Changed, Garbage, Savepoint};
 pub use value::{Kind, Value};
+pub use zset::{Cut, Rescored, Scored, ZsetMut, ZsetRef};

@@ -14,7 +14,8 @@ use std::borrow::Cow;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use triomphe::Arc;
 
@@ -28,7 +29,12 @@ const LONG_KEY: u16 = u16::MAX;
 const KIND_MASK: u32 = 0b111;
 const HAS_DEADLINE: u32 = 1 << 3;
 const IS_LARGE: u32 = 1 << 4;
+/// The record never changes, and counts its other owners in place of a usage stamp.
+const IS_SHARED: u32 = 1 << 7;
 const USAGE_SHIFT: u32 = 8;
+const ONE_OWNER: u32 = 1 << USAGE_SHIFT;
+/// From half the count's range on, clones are copies. No number of racing threads fills the other half.
+const CROWDED: u32 = 1 << 31;
 
 const HEADER_BYTES: usize = size_of::<Header>();
 const DEADLINE_BYTES: usize = size_of::<i64>();
@@ -45,7 +51,8 @@ struct Header {
 /// One key with its value. Also one element of a large hash, set or sorted set.
 pub struct Record(NonNull<Header>);
 
-// SAFETY: a record owns its allocation and an `Arc<Large>`, which is `Send` and `Sync`.
+// SAFETY: a record owns its allocation, or shares one that never changes under an atomic count. It
+// may also own an `Arc<Large>`, which is `Send` and `Sync`.
 unsafe impl Send for Record {}
 // SAFETY: as above, and the only field that changes through `&self` is atomic.
 unsafe impl Sync for Record {}
@@ -80,6 +87,19 @@ impl Record {
         // SAFETY: `with_key` left room for the pointer, which the record now owns.
         unsafe { record.value_pointer().cast::<Arc<Large>>().write_unaligned(large) };
         record
+    }
+
+    /// A record that cannot be changed, and whose clones are the same allocation.
+    #[inline]
+    pub(crate) fn shared(key: &[u8], value: &[u8; 8]) -> Self {
+        let record = Self::new(key, Value::string(&value[..]), None);
+        record.header().state.store(record.state() | IS_SHARED, Relaxed);
+        record
+    }
+
+    #[inline]
+    fn is_shared(&self) -> bool {
+        self.state() & IS_SHARED != 0
     }
 
     /// Leaves the value uninitialized, for `new` to fill in before anything can unwind.
@@ -189,7 +209,7 @@ impl Record {
         let old = self.state();
         let new = usage << USAGE_SHIFT | old & ((1 << USAGE_SHIFT) - 1);
         // Most reads change nothing, and should leave the cache line clean.
-        if new != old {
+        if new != old && old & IS_SHARED == 0 {
             self.header().state.store(new, Relaxed);
         }
     }
@@ -251,6 +271,7 @@ impl Record {
 
     #[inline]
     pub(crate) fn set_deadline(&mut self, deadline: Option<i64>) {
+        assert!(!self.is_shared());
         if self.deadline().is_some() != deadline.is_some() {
             let (old_len, new_len) =
                 if deadline.is_some() { (0, DEADLINE_BYTES) } else { (DEADLINE_BYTES, 0) };
@@ -269,7 +290,7 @@ impl Record {
     #[inline]
     pub(crate) fn splice(&mut self, range: Range<usize>, new: &[u8]) {
         let old_len = self.bytes().len();
-        assert!(range.start <= range.end && range.end <= old_len);
+        assert!(range.start <= range.end && range.end <= old_len && !self.is_shared());
         let new_len = old_len - range.len() + new.len();
         if new_len > MAX_INLINE_BYTES || self.state() & IS_LARGE != 0 {
             return self.splice_outside(range, new);
@@ -335,6 +356,10 @@ impl Record {
 
 impl Clone for Record {
     fn clone(&self) -> Self {
+        if self.state() & (IS_SHARED | CROWDED) == IS_SHARED {
+            self.header().state.fetch_add(ONE_OWNER, Relaxed);
+            return Self(self.0);
+        }
         let value =
             if self.large().is_some() { self.to_value() } else { Value::packed(self.kind(), self.bytes()) };
         let copy = Self::new(self.key(), value, self.deadline());
@@ -346,6 +371,9 @@ impl Clone for Record {
 impl Drop for Record {
     #[inline]
     fn drop(&mut self) {
+        if self.is_shared() && self.header().state.fetch_sub(ONE_OWNER, AcqRel) >= ONE_OWNER {
+            return;
+        }
         drop(self.handle().map(ManuallyDrop::into_inner));
         // SAFETY: by the invariant this is the layout of the allocation, which is not used again.
         unsafe { alloc::dealloc(self.at(0), layout(self.used_bytes())) };

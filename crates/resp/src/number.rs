@@ -2,6 +2,9 @@
 
 use std::ops::Deref;
 
+use rustc_apfloat::Float;
+use rustc_apfloat::ieee::Double;
+
 /// Reads an integer in its one canonical spelling: no plus sign, blanks, leading zeros or `-0`.
 #[inline]
 pub fn parse_i64(text: &[u8]) -> Option<i64> {
@@ -25,17 +28,49 @@ pub fn parse_i64(text: &[u8]) -> Option<i64> {
     if negative { 0i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
 }
 
-/// Reads a decimal number or an infinity. NaN is refused, and so is a number too large or too small
-/// for a double.
+/// Reads a decimal or hexadecimal number, or an infinity. NaN is refused, and so is a number too large
+/// or too small for a double.
 #[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
-    let value: f64 = fast_float2::parse(text).ok()?;
-    if value.is_normal() {
+    let value = nearest_f64(text)?;
+    if value.is_normal() || value.is_subnormal() {
         return Some(value);
     }
-    let mut mantissa = text.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
-    let out_of_range = !value.is_subnormal() && mantissa.any(|byte| matches!(byte, b'1'..=b'9'));
-    (!value.is_nan() && !out_of_range).then_some(value)
+    let (radix, marker) = if is_hexadecimal(text) { (16, b'p') } else { (10, b'e') };
+    let mut mantissa = text.iter().take_while(|byte| byte.to_ascii_lowercase() != marker);
+    let out_of_range = mantissa.any(|&byte| byte != b'0' && char::from(byte).is_digit(radix));
+    (!out_of_range).then_some(value)
+}
+
+/// Reads a number as a C string, as Redis reads the bounds of a range of scores: blanks may lead, a
+/// zero byte ends it, nothing at all is zero, and what is out of range is rounded. NaN is refused.
+#[inline]
+pub fn parse_f64_leniently(text: &[u8]) -> Option<f64> {
+    nearest_f64(text).or_else(|| match text.split(|&byte| byte == 0).next()? {
+        [] => Some(0.0),
+        text => nearest_f64(&text[text.iter().position(|byte| !matches!(byte, b' ' | b'\t'..=b'\r'))?..]),
+    })
+}
+
+#[inline]
+fn nearest_f64(text: &[u8]) -> Option<f64> {
+    fast_float2::parse(text).ok().or_else(|| parse_hexadecimal(text)).filter(|value: &f64| !value.is_nan())
+}
+
+fn is_hexadecimal(text: &[u8]) -> bool {
+    matches!(text, [b'0', b'x' | b'X', ..] | [b'+' | b'-', b'0', b'x' | b'X', ..])
+}
+
+#[cold]
+fn parse_hexadecimal(text: &[u8]) -> Option<f64> {
+    /// Far more digits than a double has, and few enough for the parser's 16-bit exponents.
+    const MAX_BYTES: usize = 1024;
+    let text = str::from_utf8(text).ok().filter(|_| is_hexadecimal(text) && text.len() <= MAX_BYTES)?;
+    // The parser insists on an exponent, which C leaves optional.
+    let (mantissa, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
+    let exponent = exponent.parse::<i64>().ok()?.clamp(-20_000, 20_000);
+    let value: Double = format!("{mantissa}p{exponent}").parse().ok()?;
+    Some(f64::from_bits(value.to_bits() as u64))
 }
 
 /// The shortest text that reads back as the same double, laid out as Redis does.
@@ -163,6 +198,30 @@ mod tests {
         assert_eq!(parse_f64(b"5e-324"), Some(5e-324));
         for text in ["", "nan", "1e999", "1e-999", " 1", "1x"] {
             assert_eq!(parse_f64(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn doubles_may_be_hexadecimal() {
+        for (text, value) in
+            [("0x10", 16.0), ("-0X.8", -0.5), ("0x1.8P+1", 3.0), ("0x0p9", 0.0), ("0x1p-1074", 5e-324)]
+        {
+            assert_eq!(parse_f64(text.as_bytes()), Some(value), "{text}");
+        }
+        for text in ["0x", "0x.", "0x1p", "0x1.2.3", "0xg", "0xep9999", "0xep-99999999999", "0x-1"] {
+            assert_eq!(parse_f64(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn bounds_are_read_leniently() {
+        for (text, value) in
+            [("", 0.0), (" \x0b1", 1.0), ("2\0x", 2.0), ("1e999", f64::INFINITY), ("1e-999", 0.0)]
+        {
+            assert_eq!(parse_f64_leniently(text.as_bytes()), Some(value), "{text}");
+        }
+        for text in [" ", "1 ", "nan", "x"] {
+            assert_eq!(parse_f64_leniently(text.as_bytes()), None, "{text}");
         }
     }
 

@@ -1,0 +1,247 @@
+//! Unions, intersections and differences of sorted sets and plain ones.
+
+use std::collections::HashMap;
+
+use keyspace::{Scored, ZsetRef};
+
+use super::{Listing, store};
+use crate::error::printable;
+use crate::prelude::*;
+
+pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
+    use Operation::*;
+    let reader = |name, handler| Command::<R>::new(name, AtLeast(3), READ, Keys::Counted(1), handler);
+    let writer =
+        |name, handler| Command::<R>::new(name, AtLeast(4), WRITE | GROWS, Keys::StoreCounted, handler);
+    vec![
+        reader("zunion", |db, args, out| list(db, args, Union, out)),
+        reader("zinter", |db, args, out| list(db, args, Intersection, out)),
+        reader("zdiff", |db, args, out| list(db, args, Difference, out)),
+        reader("zintercard", zintercard),
+        writer("zunionstore", |db, args, out| keep(db, args, Union, "zunionstore", out)),
+        writer("zinterstore", |db, args, out| keep(db, args, Intersection, "zinterstore", out)),
+        writer("zdiffstore", |db, args, out| keep(db, args, Difference, "zdiffstore", out)),
+    ]
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
+#[derive(Clone, Copy)]
+enum Aggregate {
+    Sum,
+    Min,
+    Max,
+    /// Sums the weights alone.
+    Count,
+}
+
+impl Aggregate {
+    fn parse(arg: &[u8]) -> Result<Self, CommandError> {
+        let names = [("sum", Self::Sum), ("min", Self::Min), ("max", Self::Max), ("count", Self::Count)];
+        names.into_iter().find(|(name, _)| is(arg, name)).map(|named| named.1).ok_or(CommandError::Syntax)
+    }
+
+    fn term(self, score: f64, weight: f64) -> f64 {
+        if matches!(self, Self::Count) { weight } else { score * weight }
+    }
+
+    fn combine(self, total: f64, term: f64) -> f64 {
+        match self {
+            Self::Sum | Self::Count => zero_for_nan(total + term),
+            Self::Min if term < total => term,
+            Self::Max if term > total => term,
+            Self::Min | Self::Max => total,
+        }
+    }
+}
+
+fn zero_for_nan(score: f64) -> f64 {
+    if score.is_nan() { 0.0 } else { score }
+}
+
+struct Input<'a> {
+    members: ZsetRef<'a>,
+    weight: f64,
+}
+
+impl<'a> Input<'a> {
+    fn open(db: &'a Db, key: &[u8]) -> Result<Self, CommandError> {
+        db.pace(1);
+        Ok(Self { members: db.zset(key)?.unwrap_or_default(), weight: 1.0 })
+    }
+
+    fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    fn score(&self, member: &[u8]) -> Option<f64> {
+        self.members.score(member)
+    }
+
+    fn elements(&self) -> impl Iterator<Item = Scored<'a>> {
+        self.members.iter()
+    }
+}
+
+struct Request<'a> {
+    db: &'a Db,
+    inputs: Vec<Input<'a>>,
+    aggregate: Aggregate,
+    listing: Listing,
+}
+
+impl<'a> Request<'a> {
+    /// Opens the keys that are counted at `args[at]`, and returns the arguments after them too.
+    fn open<'b, 'c>(
+        db: &'a Db,
+        args: &'b [&'c [u8]],
+        at: usize,
+    ) -> Result<(Self, &'b [&'c [u8]]), CommandError> {
+        let Ok(count @ 1..) = usize::try_from(parse_i64(args[at])?) else {
+            let name = printable(args[0]).to_ascii_lowercase();
+            return Err(format!("ERR at least 1 input key is needed for '{name}' command").into());
+        };
+        let (keys, options) = args[at + 1..].split_at_checked(count).ok_or(CommandError::Syntax)?;
+        let inputs = keys.iter().map(|key| Input::open(db, key)).collect::<Result<_, _>>()?;
+        Ok((Self { db, inputs, aggregate: Aggregate::Sum, listing: Listing::Members }, options))
+    }
+
+    fn read_options(&mut self, mut options: &[&[u8]], operation: Operation, stores: bool) -> Outcome {
+        let weighs = operation != Operation::Difference;
+        while let [option, rest @ ..] = options {
+            options = match (rest.split_at_checked(self.inputs.len()), rest) {
+                (Some((weights, rest)), _) if weighs && is(option, "weights") => {
+                    for (input, weight) in self.inputs.iter_mut().zip(weights) {
+                        input.weight =
+                            resp::number::parse_f64(weight).ok_or("ERR weight value is not a float")?;
+                    }
+                    rest
+                }
+                (_, [name, rest @ ..]) if weighs && is(option, "aggregate") => {
+                    self.aggregate = Aggregate::parse(name)?;
+                    rest
+                }
+                _ if !stores && is(option, "withscores") => {
+                    self.listing = Listing::WithScores;
+                    rest
+                }
+                _ => return Err(CommandError::Syntax),
+            };
+        }
+        Ok(())
+    }
+
+    /// In no particular order.
+    fn result(&mut self, operation: Operation) -> Vec<Scored<'_>> {
+        match operation {
+            Operation::Union => self.union(),
+            Operation::Intersection => self.intersection().collect(),
+            Operation::Difference => self.difference(),
+        }
+    }
+
+    /// Redis adds scores up from the smallest input to the largest, and rounding shows the order.
+    fn smallest_first(&mut self) {
+        self.inputs.sort_by_key(Input::len);
+    }
+
+    fn union(&mut self) -> Vec<Scored<'_>> {
+        self.smallest_first();
+        let largest = self.inputs.last().map_or(0, Input::len);
+        let mut totals = HashMap::with_capacity_and_hasher(largest, ahash::RandomState::new());
+        for input in &self.inputs {
+            for (member, score) in input.elements() {
+                let term = zero_for_nan(self.aggregate.term(score, input.weight));
+                totals
+                    .entry(member)
+                    .and_modify(|total| *total = self.aggregate.combine(*total, term))
+                    .or_insert(term);
+                self.db.pace(1);
+            }
+        }
+        totals.into_iter().collect()
+    }
+
+    fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
+        self.smallest_first();
+        let (db, aggregate, first, others) = (self.db, self.aggregate, &self.inputs[0], &self.inputs[1..]);
+        first.elements().filter_map(move |(member, score)| {
+            db.pace(1 + others.len());
+            let mut total = zero_for_nan(aggregate.term(score, first.weight));
+            for other in others {
+                total = aggregate.combine(total, aggregate.term(other.score(member)?, other.weight));
+            }
+            Some((member, total))
+        })
+    }
+
+    /// Probes the other inputs for each member, unless it is less work to walk through them all.
+    fn difference(&self) -> Vec<Scored<'_>> {
+        let (first, others) = (&self.inputs[0], &self.inputs[1..]);
+        if first.len().saturating_mul(others.len()) <= 2 * self.inputs.iter().map(Input::len).sum::<usize>() {
+            let is_alone = |(member, _): &Scored<'_>| {
+                self.db.pace(self.inputs.len());
+                others.iter().all(|other| other.score(member).is_none())
+            };
+            return first.elements().filter(is_alone).collect();
+        }
+        let mut left: HashMap<_, _, ahash::RandomState> =
+            first.elements().inspect(|_| self.db.pace(1)).collect();
+        for (member, _) in others.iter().flat_map(Input::elements) {
+            left.remove(member);
+            self.db.pace(1);
+        }
+        left.into_iter().collect()
+    }
+}
+
+fn list(db: &mut Db, args: &[&[u8]], operation: Operation, out: &mut impl Reply) -> Outcome {
+    let (mut request, options) = Request::open(db, args, 1)?;
+    request.read_options(options, operation, false)?;
+    let (listing, mut elements) = (request.listing, request.result(operation));
+    db.sort_by_score(&mut elements);
+    listing.start(elements.len(), out);
+    for element in elements {
+        listing.write(element, out);
+        db.pace(1);
+    }
+    Ok(())
+}
+
+fn keep(
+    db: &mut Db,
+    args: &[&[u8]],
+    operation: Operation,
+    event: &'static str,
+    out: &mut impl Reply,
+) -> Outcome {
+    let result = {
+        let (mut request, options) = Request::open(db, args, 2)?;
+        request.read_options(options, operation, true)?;
+        let elements = request.result(operation);
+        out.count(elements.len());
+        db.build_zset(elements)
+    };
+    store(db, args[1], result, event);
+    Ok(())
+}
+
+fn zintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let (mut request, options) = Request::open(db, args, 1)?;
+    let mut limit = 0;
+    for option in options.chunks(2) {
+        limit = match option {
+            [name, limit] if is(name, "limit") => {
+                crate::parse::parse_count(limit).map_err(|_| "ERR LIMIT can't be negative")?
+            }
+            _ => return Err(CommandError::Syntax),
+        };
+    }
+    out.count(request.intersection().take(if limit == 0 { usize::MAX } else { limit }).count());
+    Ok(())
+}

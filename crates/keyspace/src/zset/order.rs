@@ -1,0 +1,58 @@
+//! The order of a sorted set, by score and then by member, and places in it.
+
+use std::cmp::Ordering;
+
+/// A member and its score, which is never NaN.
+pub type Scored<'a> = (&'a [u8], f64);
+
+/// The order of a sorted set.
+#[inline]
+pub(super) fn by_score(left: &Scored<'_>, right: &Scored<'_>) -> Ordering {
+    left.1.partial_cmp(&right.1).unwrap_or(Ordering::Equal).then_with(|| left.0.cmp(right.0))
+}
+
+/// A place between two neighbouring elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut<'a> {
+    score: Option<f64>,
+    member: Option<&'a [u8]>,
+    /// Whether the elements that match lie before the cut.
+    is_after: bool,
+}
+
+impl<'a> Cut<'a> {
+    pub const START: Self = Self { score: None, member: None, is_after: false };
+    pub const END: Self = Self { score: None, member: None, is_after: true };
+
+    /// Just before or just after all the elements with this score.
+    #[inline]
+    pub fn at_score(score: f64, is_after: bool) -> Self {
+        Self { score: Some(score), member: None, is_after }
+    }
+
+    /// Just before or just after a member. Meaningful only where all scores are equal.
+    #[inline]
+    pub fn at_member(member: &'a [u8], is_after: bool) -> Self {
+        Self { score: None, member: Some(member), is_after }
+    }
+
+    #[inline]
+    pub(super) fn after((member, score): Scored<'a>) -> Self {
+        Self { score: Some(score), member: Some(member), is_after: true }
+    }
+
+    /// Whether an element lies before the cut. Its member is fetched only if the score does not tell.
+    #[inline]
+    pub(super) fn follows<'m>(&self, score: f64, member: impl FnOnce() -> &'m [u8]) -> bool {
+        match (self.score, self.member) {
+            (Some(own), _) if score != own => score < own,
+            (_, Some(own)) => member().cmp(own).then(self.tie()).is_lt(),
+            (_, None) => self.is_after,
+        }
+    }
+
+    #[inline]
+    fn tie(&self) -> Ordering {
+        if self.is_after { Ordering::Less } else { Ordering::Greater }
+    }
+}

@@ -1,0 +1,293 @@
+//! A B+tree that keeps scored members in order and finds them by value or by rank.
+//!
+//! Scores lie in the nodes, so a search reads a member only to break a tie. A clone shares the nodes
+//! until they are written.
+//!
+//! Invariant: all leaves are equally deep, every node but the root has from `MIN_WIDTH` to `MAX_WIDTH`
+//! slots, and each `Subtree` states the length and the lowest score of what lies under it.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use super::order::{Cut, Scored};
+use crate::record::Record;
+
+const MAX_WIDTH: usize = 64;
+const MIN_WIDTH: usize = MAX_WIDTH / 4;
+/// Nodes grow by this many slots at a time, and not by doubling, so that few stand empty.
+const GROWTH: usize = 8;
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) score: f64,
+    /// Its key is the member.
+    pub(super) record: Record,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn scored(&self) -> Scored<'_> {
+        (self.record.key(), self.score)
+    }
+}
+
+#[derive(Clone)]
+enum Node {
+    Leaf(Vec<Entry>),
+    Branch(Vec<Subtree>),
+}
+
+#[derive(Clone)]
+pub(super) struct Subtree {
+    lowest: f64,
+    len: usize,
+    node: Arc<Node>,
+}
+
+/// Steers a descent.
+trait Target {
+    fn child(&mut self, children: &[Subtree]) -> usize;
+    fn slot(&self, entries: &[Entry]) -> usize;
+}
+
+impl Target for Cut<'_> {
+    #[inline]
+    fn child(&mut self, children: &[Subtree]) -> usize {
+        children[1..].partition_point(|child| self.follows(child.lowest, || child.first_member()))
+    }
+
+    #[inline]
+    fn slot(&self, entries: &[Entry]) -> usize {
+        entries.partition_point(|entry| self.follows(entry.score, || entry.record.key()))
+    }
+}
+
+/// Counts from the start of the node that the descent has reached.
+struct Rank(usize);
+
+impl Target for Rank {
+    #[inline]
+    fn child(&mut self, children: &[Subtree]) -> usize {
+        let holds = |child: &Subtree| self.0.checked_sub(child.len).map(|rest| self.0 = rest).is_none();
+        children.iter().position(holds).expect("the rank is in range")
+    }
+
+    #[inline]
+    fn slot(&self, _: &[Entry]) -> usize {
+        self.0
+    }
+}
+
+impl Default for Subtree {
+    fn default() -> Self {
+        Self::of(Node::Leaf(Vec::new()))
+    }
+}
+
+impl Subtree {
+    fn of(node: Node) -> Self {
+        let len = match &node {
+            Node::Leaf(entries) => entries.len(),
+            Node::Branch(children) => children.iter().map(Self::len).sum(),
+        };
+        Self { lowest: node.lowest(), len, node: Arc::new(node) }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The nodes' size at their usual fill, without the records.
+    pub(super) fn memory_bytes(&self) -> usize {
+        size_of::<Node>() + self.len * (size_of::<Entry>() + 3)
+    }
+
+    fn first_member(&self) -> &[u8] {
+        match &*self.node {
+            Node::Leaf(entries) => entries[0].record.key(),
+            Node::Branch(children) => children[0].first_member(),
+        }
+    }
+
+    /// The leaf and slot that `target` leads to. `passed` gets the subtrees that lie before it.
+    #[inline]
+    fn descend(&self, mut target: impl Target, mut passed: impl FnMut(&[Self])) -> (&[Entry], usize) {
+        let mut node = &*self.node;
+        loop {
+            match node {
+                Node::Leaf(entries) => return (entries, target.slot(entries)),
+                Node::Branch(children) => {
+                    let index = target.child(children);
+                    passed(&children[..index]);
+                    node = &children[index].node;
+                }
+            }
+        }
+    }
+
+    /// How many entries lie before the cut.
+    pub(super) fn rank(&self, cut: Cut<'_>) -> usize {
+        let mut before = 0;
+        let (_, slot) = self.descend(cut, |passed| before += passed.iter().map(Self::len).sum::<usize>());
+        before + slot
+    }
+
+    /// The first of the ranks, as far as one leaf holds them. There must be some.
+    pub(super) fn first_run(&self, ranks: &Range<usize>) -> &[Entry] {
+        let (entries, slot) = self.descend(Rank(ranks.start), |_| {});
+        &entries[slot..entries.len().min(slot + ranks.len())]
+    }
+
+    /// The last of the ranks, likewise.
+    pub(super) fn last_run(&self, ranks: &Range<usize>) -> &[Entry] {
+        let (entries, slot) = self.descend(Rank(ranks.end - 1), |_| {});
+        &entries[(slot + 1).saturating_sub(ranks.len())..=slot]
+    }
+
+    /// Adds an entry that is not in the tree. `member` is its record's key.
+    pub(super) fn insert(&mut self, member: &[u8], entry: Entry) {
+        self.change(Cut::after((member, entry.score)), |entries, slot| insert_slot(entries, slot, entry));
+    }
+
+    /// Removes an entry that is in the tree.
+    pub(super) fn remove(&mut self, element: Scored<'_>) {
+        self.change(Cut::after(element), |entries, slot| drop(entries.remove(slot - 1)));
+    }
+
+    /// Takes out the first of the ranks, as far as one leaf holds them. There must be some.
+    pub(super) fn remove_run(&mut self, ranks: &Range<usize>) -> Box<[Entry]> {
+        self.change(Rank(ranks.start), |entries, slot| {
+            entries.drain(slot..entries.len().min(slot + ranks.len())).collect()
+        })
+    }
+
+    /// Changes one leaf under the root, and restores the invariant.
+    #[inline]
+    fn change<T>(&mut self, target: impl Target, edit: impl FnOnce(&mut Vec<Entry>, usize) -> T) -> T {
+        let result = self.change_below(target, edit);
+        match &*self.node {
+            Node::Branch(children) if children.len() == 1 => *self = children[0].clone(),
+            node if node.width() > MAX_WIDTH => {
+                let upper = self.split();
+                *self = Self::of(Node::Branch(vec![self.clone(), upper]));
+            }
+            _ => {}
+        }
+        result
+    }
+
+    /// Leaves this node's own width for its parent to mend.
+    fn change_below<T>(
+        &mut self,
+        mut target: impl Target,
+        edit: impl FnOnce(&mut Vec<Entry>, usize) -> T,
+    ) -> T {
+        let node = Arc::make_mut(&mut self.node);
+        let result = match node {
+            Node::Leaf(entries) => {
+                let slot = target.slot(entries);
+                let result = edit(entries, slot);
+                if entries.capacity() > entries.len() + 2 * GROWTH {
+                    entries.shrink_to(entries.len() + GROWTH);
+                }
+                self.len = entries.len();
+                result
+            }
+            Node::Branch(children) => {
+                let index = target.child(children);
+                let child = &mut children[index];
+                self.len -= child.len;
+                let result = child.change_below(target, edit);
+                self.len += child.len;
+                if !(MIN_WIDTH..=MAX_WIDTH).contains(&child.node.width()) {
+                    rebalance(children, index);
+                }
+                result
+            }
+        };
+        self.lowest = node.lowest();
+        result
+    }
+
+    /// Gives up its upper half.
+    fn split(&mut self) -> Self {
+        let upper = Self::of(match Arc::make_mut(&mut self.node) {
+            Node::Leaf(entries) => Node::Leaf(upper_half(entries)),
+            Node::Branch(children) => Node::Branch(upper_half(children)),
+        });
+        self.len -= upper.len;
+        upper
+    }
+
+    fn absorb(&mut self, next: Self) {
+        match (Arc::make_mut(&mut self.node), Arc::unwrap_or_clone(next.node)) {
+            (Node::Leaf(entries), Node::Leaf(more)) => entries.extend(more),
+            (Node::Branch(children), Node::Branch(more)) => children.extend(more),
+            _ => unreachable!("siblings are equally deep"),
+        }
+        self.len += next.len;
+        self.lowest = self.node.lowest();
+    }
+}
+
+impl Node {
+    #[inline]
+    fn width(&self) -> usize {
+        match self {
+            Self::Leaf(entries) => entries.len(),
+            Self::Branch(children) => children.len(),
+        }
+    }
+
+    #[inline]
+    fn lowest(&self) -> f64 {
+        match self {
+            Self::Leaf(entries) => entries.first().map_or(f64::INFINITY, |entry| entry.score),
+            Self::Branch(children) => children[0].lowest,
+        }
+    }
+}
+
+/// Merges a narrow child with a neighbour, and splits a wide one.
+#[cold]
+fn rebalance(children: &mut Vec<Subtree>, mut index: usize) {
+    if children[index].node.width() < MIN_WIDTH {
+        index = index.saturating_sub(1);
+        let next = children.remove(index + 1);
+        children[index].absorb(next);
+    }
+    if children[index].node.width() > MAX_WIDTH {
+        let upper = children[index].split();
+        insert_slot(children, index + 1, upper);
+    }
+}
+
+#[inline]
+fn insert_slot<T>(slots: &mut Vec<T>, index: usize, slot: T) {
+    if slots.len() == slots.capacity() {
+        slots.reserve_exact(GROWTH);
+    }
+    slots.insert(index, slot);
+}
+
+fn upper_half<T>(slots: &mut Vec<T>) -> Vec<T> {
+    let upper = slots.split_off(slots.len() / 2);
+    slots.shrink_to_fit();
+    upper
+}
+
+#[cfg(test)]
+impl Subtree {
+    /// Checks the invariant, and returns the depth.
+    pub(super) fn check(&self) -> usize {
+        let fresh = Self::of(Node::clone(&self.node));
+        assert_eq!((self.len, self.lowest), (fresh.len, fresh.lowest));
+        assert!(self.node.width() <= MAX_WIDTH);
+        let Node::Branch(children) = &*self.node else { return 1 };
+        let depth = children[0].check();
+        assert!(children.iter().all(|child| child.node.width() >= MIN_WIDTH && child.check() == depth));
+        depth + 1
+    }
+}
