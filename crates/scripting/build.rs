@@ -16,6 +16,10 @@ fn main() {
         // Fused multiply-add would make results depend on the processor.
         .flag("-ffp-contract=off")
         .flag("-fno-math-errno")
+        // A wide load of what was just stored in two halves stalls.
+        .flag("-fno-tree-vectorize")
+        // Merging the ends of the interpreter's cases adds a jump to each.
+        .flag_if_supported("-fno-crossjumping")
         .flag("-fvisibility=hidden")
         .compile("moonshard_lua");
 }

@@ -35,12 +35,11 @@ INLINE void free_until(lua_State *L, GCObject **list, GCObject *end) {
   /* Freeing a coroutine closes its upvalues, which adds them to the list. */
   for (GCObject *object; (object = *list) != end;) {
     *list = object->gch.next;
-    if (likely(object->gch.tt == LUA_TTABLE)) luaH_free(L, gco2h(object));
-    else freeobj(L, object);
+    freeobj(L, object);
   }
 }
 
-void moonshard_free_region(lua_State *L) {
+FLAT void moonshard_free_region(lua_State *L) {
   global_State *g = G(L);
   Shared *s = shared(L);
   free_until(L, &g->rootgc, s->old_objects);

@@ -8,12 +8,12 @@ INLINE unsigned hash_string(const char *text, size_t length) {
   return hash;
 }
 
-OUTLINE TString *add_string(lua_State *L, const char *text, size_t length, unsigned hash) {
+INLINE TString *add_string(lua_State *L, const char *text, size_t length, unsigned hash) {
   Shared *s = shared(L);
-  if (!s->old_objects) return newlstr(L, text, length, hash);
+  TString *string = newlstr(L, text, length, hash);
+  if (!s->old_objects) return string;
   if (unlikely(s->new_count == s->new_capacity))
     s->new_strings = luaM_growaux_(L, s->new_strings, &s->new_capacity, sizeof(TString *), MAX_INT, "");
-  TString *string = newlstr(L, text, length, hash);
   return s->new_strings[s->new_count++] = string;
 }
 

@@ -42,6 +42,7 @@ INLINE int fast_lessequal(lua_State *L, const TValue *a, const TValue *b) {
 INLINE int fast_equal(lua_State *L, const TValue *a, const TValue *b) {
   if (ttype(a) != ttype(b)) return 0;
   if (ttisnumber(a)) return nvalue(a) == nvalue(b);
+  if (ttisnil(a)) return 1;
   if (ttisstring(a)) return gcvalue(a) == gcvalue(b);
   return luaV_equalval(L, a, b);
 }
@@ -150,6 +151,8 @@ int luaV_lessthan(lua_State *L, const TValue *a, const TValue *b) { return fast_
 
 #undef GETARG_sBx
 #define GETARG_sBx(jump) jump_offset(L, jump)
+/* The last case takes the unused opcodes too, so the dispatch needs no range check. */
+#define OP_VARARG OP_VARARG ... (1 << SIZE_OP) - 1
 #undef equalobj
 #define equalobj fast_equal
 #undef tonumber

@@ -3,6 +3,7 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define INLINE static inline __attribute__((always_inline))
+#define FLAT __attribute__((flatten))
 #define OUTLINE static __attribute__((noinline))
 
 enum {
@@ -34,7 +35,8 @@ typedef struct Shared {
 _Bool moonshard_poll(lua_State *L, size_t wanted_bytes);
 void moonshard_refuse(lua_State *L);
 
-size_t moonshard_format_number(char *text, double number);
+_Bool moonshard_read_decimal(const char *text, size_t length, double *number);
+void moonshard_format_number(char *text, double number);
 uint32_t moonshard_hash_long(const char *text, size_t length);
 
 void moonshard_call(lua_State *L, StkId function, int wanted);

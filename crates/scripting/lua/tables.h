@@ -6,6 +6,23 @@ INLINE Table *writable(lua_State *L, Table *table) {
   return table;
 }
 
+Table *moonshard_new_table(lua_State *L, int items, int fields) {
+  Table *table = luaM_new(L, Table);
+  luaC_link(L, obj2gco(table), LUA_TTABLE);
+  table->flags = 0xff;
+  table->metatable = NULL;
+  table->array = NULL;
+  table->sizearray = table->lsizenode = 0;
+  table->node = table->lastfree = (Node *)dummynode;
+  if (items) {
+    TValue *array = table->array = luaM_newvector(L, items, TValue);
+    table->sizearray = items;
+    while (items--) setnilvalue(array++);
+  }
+  if (fields) setnodevector(L, table, fields);
+  return table;
+}
+
 /* Keys can be chosen to collide, so following a chain is work. */
 OUTLINE const TValue *find_hashed(lua_State *L, Table *table, const TValue *key) {
   for (Node *node = mainposition(table, key); node; node = gnext(node), shared(L)->steps--)

@@ -77,6 +77,7 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #include "collection.h"
 #include "tables.h"
 
+#define luaH_new moonshard_new_table
 #define luaH_get(table, key) find(L, table, key)
 #define luaH_getn(table) moonshard_length(L, table)
 #define luaH_set(L, table, key) slot_for(L, writable(L, table), key)

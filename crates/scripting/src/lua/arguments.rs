@@ -72,11 +72,15 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(crate) fn check_number(&mut self, position: Index) -> Result<f64, Raise> {
-        let number = match self.arg(position) {
-            Value::Number(number) => return Ok(number),
-            Value::String(_) => self.to_number(position),
-            _ => None,
-        };
+        match self.arg(position) {
+            Value::Number(number) => Ok(number),
+            _ => self.coerce_to_number(position),
+        }
+    }
+
+    #[inline(never)]
+    fn coerce_to_number(&mut self, position: Index) -> Result<f64, Raise> {
+        let number = if position <= self.arg_count() { self.to_number(position) } else { None };
         number.ok_or_else(|| self.type_error(position, "number"))
     }
 

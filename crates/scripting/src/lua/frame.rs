@@ -12,7 +12,7 @@ use mlua::ffi;
 use super::Name;
 use super::state::Context;
 use super::sys::{self, Closure, Global, LuaString, Slot, Table, Thread, Userdata};
-use crate::number_format::format_g;
+use super::text::{read_decimal, spell_number};
 use crate::session::Session;
 
 /// A place on the stack: from 1 upwards, or from -1 downwards from the top.
@@ -20,9 +20,6 @@ pub(crate) type Index = i32;
 
 /// How many values Lua lets a library function have on its stack.
 const MAX_SLOTS: usize = 8000;
-
-/// Significant digits of a number that Lua turns into a string.
-const NUMBER_DIGITS: usize = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -165,22 +162,25 @@ impl<'a> Frame<'a> {
     /// A number, or a string that Lua reads as one.
     #[inline]
     pub(crate) fn to_number(&mut self, index: Index) -> Option<f64> {
-        let slot = self.slot(index);
-        slot.as_number().or_else(|| {
-            let Value::String(text) = self.get(index) else { return None };
-            let (mut number, len) = (0.0, text.len());
+        let text = match self.get(index) {
+            Value::Number(number) => return Some(number),
+            Value::String(text) => text,
+            _ => return None,
+        };
+        let number = read_decimal(text).or_else(|| {
+            let mut number = 0.0;
             // SAFETY: a zero follows every Lua string.
-            let valid = unsafe { sys::luaO_str2d(text.as_ptr().cast(), &mut number) != 0 };
-            self.owe(len);
-            valid.then_some(number)
-        })
+            unsafe { sys::luaO_str2d(text.as_ptr().cast(), &mut number) != 0 }.then_some(number)
+        });
+        self.owe(text.len());
+        number
     }
 
     /// A string, or a number, which is replaced by its text.
     #[inline]
     pub(crate) fn coerce_to_bytes(&mut self, index: Index) -> Option<&[u8]> {
         if let Some(number) = self.slot(index).as_number() {
-            let text = self.intern(&format_g(number, NUMBER_DIGITS));
+            let text = self.intern(&spell_number(number));
             // SAFETY: `place` is within the stack, and nothing can be borrowed from a number.
             unsafe { *self.place(index)? = text };
         }
@@ -385,23 +385,4 @@ pub(super) unsafe fn view<'a>(slot: Slot) -> Value<'a> {
         ffi::LUA_TUSERDATA => Value::Userdata,
         _ => Value::Thread,
     }
-}
-
-/// Lua's `lua_number2str`: `%.14g` and a zero, into 32 bytes.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn moonshard_format_number(out: *mut [u8; 32], number: f64) -> usize {
-    let text = format_g(number, NUMBER_DIGITS);
-    let mut terminated = [0; 32];
-    terminated[..text.len()].copy_from_slice(&text);
-    // SAFETY: Lua's buffer has `LUAI_MAXNUMBER2STR` bytes.
-    unsafe { out.write(terminated) };
-    text.len()
-}
-
-/// The hash of a long string: of every byte, and the same in every state.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn moonshard_hash_long(text: *const u8, len: usize) -> u32 {
-    const HASHER: ahash::RandomState = ahash::RandomState::with_seeds(1, 2, 3, 4);
-    // SAFETY: Lua passes `len` readable bytes.
-    HASHER.hash_one(unsafe { slice::from_raw_parts(text, len) }) as u32
 }

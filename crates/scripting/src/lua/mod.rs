@@ -21,6 +21,7 @@ mod names;
 mod state;
 mod sys;
 mod tables;
+mod text;
 
 pub(crate) use arguments::{to_integer, up_to_zero};
 pub(crate) use calls::{Native, Raise, natives};

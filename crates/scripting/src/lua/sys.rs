@@ -111,7 +111,7 @@ pub struct Header {
 pub struct LuaString {
     pub header: Header,
     reserved: u8,
-    hash: u32,
+    pub hash: u32,
     pub len: usize,
 }
 
@@ -128,7 +128,7 @@ pub struct Userdata {
 pub struct Node {
     pub value: Slot,
     pub key: Slot,
-    next: *mut Node,
+    pub next: *mut Node,
 }
 
 #[repr(C)]
@@ -249,7 +249,7 @@ unsafe extern "C" {
         handler: isize,
     ) -> c_int;
     pub fn luaF_newCclosure(thread: *mut Thread, upvalues: c_int, environment: *mut Table) -> *mut Closure;
-    pub fn luaH_new(thread: *mut Thread, array_len: c_int, nodes: c_int) -> *mut Table;
+    pub fn moonshard_new_table(thread: *mut Thread, array_len: c_int, nodes: c_int) -> *mut Table;
     pub fn luaC_barrierback(thread: *mut Thread, table: *mut Table);
     pub fn luaO_str2d(text: *const c_char, number: *mut f64) -> c_int;
     pub fn luaS_newlstr(thread: *mut Thread, text: *const u8, len: usize) -> *mut LuaString;

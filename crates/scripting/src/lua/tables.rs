@@ -1,11 +1,12 @@
 //! Raw access to tables on the stack. No metamethod runs. An index that is not a table panics.
 
-use std::{mem, ptr};
+use std::mem;
+use std::ptr::{self, NonNull};
 
 use mlua::ffi;
 
 use super::frame::view;
-use super::sys::{self, READ_ONLY, Slot, Table};
+use super::sys::{self, Node, READ_ONLY, Slot, Table};
 use super::{Frame, Index, Name, Raise, Value};
 
 /// The most entries that a table is sized for in advance. Lua raises for much more.
@@ -17,6 +18,15 @@ const BLACK: u8 = 1 << 2;
 /// A place in a traversal.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cursor(usize);
+
+impl Table {
+    /// The place of item `position`, if it is in the array part.
+    #[inline]
+    fn array_place(&self, position: i64) -> Option<*mut Slot> {
+        let offset = (position as usize).wrapping_sub(1);
+        (offset < self.array_len as usize).then(|| self.array.wrapping_add(offset))
+    }
+}
 
 impl Frame<'_> {
     #[inline]
@@ -30,7 +40,7 @@ impl Frame<'_> {
     pub(crate) fn push_table(&mut self, items: usize, fields: usize) {
         let (items, fields) = (items.min(MAX_PRESIZE) as i32, fields.min(MAX_PRESIZE) as i32);
         // SAFETY: the thread is live, and the sizes are within Lua's bounds.
-        let table = unsafe { sys::luaH_new(self.thread, items, fields) };
+        let table = unsafe { sys::moonshard_new_table(self.thread, items, fields) };
         self.push_slot(Slot::of(table));
     }
 
@@ -52,11 +62,12 @@ impl Frame<'_> {
     /// Pushes a sequence of strings.
     #[inline]
     pub(crate) fn push_strings(&mut self, strings: &[&[u8]]) -> Result<(), Raise> {
+        self.check_memory(strings.iter().map(|string| size_of::<Slot>() + string.len()).sum())?;
         self.push_table(strings.len(), 0);
+        let table = self.table(-1);
         for (position, string) in (1..).zip(strings) {
-            self.check_memory(string.len())?;
-            self.push_bytes(string);
-            self.set_item(-2, position)?;
+            let string = self.intern(string);
+            self.store_item(table, position, string);
             self.charge(0)?;
         }
         Ok(())
@@ -65,13 +76,13 @@ impl Frame<'_> {
     /// Replaces the value on top of the stack with `{[name] = value}`.
     #[inline]
     pub(crate) fn wrap(&mut self, name: Name) {
-        let value = self.pop_slot();
+        let (key, value) = (self.name(name), self.pop_slot());
         self.push_table(0, 1);
-        self.push_slot(value);
-        self.force_named(-2, name);
+        // SAFETY: the table is new, so it needs no barrier, and its one node starts every chain.
+        unsafe { *(*self.table(-1)).nodes = Node { value, key, next: ptr::null_mut() } };
     }
 
-    /// False if the table surely has no keys but positive integers.
+    /// False if the table surely has nothing outside its array part.
     #[inline]
     pub(crate) fn may_have_fields(&self, table: Index) -> bool {
         // SAFETY: the table is on the stack, and has at least one node.
@@ -87,21 +98,15 @@ impl Frame<'_> {
         unsafe { *sys::moonshard_find(self.thread, self.table(table), &key) }
     }
 
-    /// The place of item `position`, if it is in the array part.
-    #[inline]
-    fn array_place(&self, table: Index, position: i64) -> Option<*mut Slot> {
-        // SAFETY: the table is on the stack.
-        let Table { array, array_len, .. } = *unsafe { &*self.table(table) };
-        let offset = (position as usize).wrapping_sub(1);
-        (offset < array_len as usize).then(|| array.wrapping_add(offset))
-    }
-
     #[inline]
     fn item_slot(&self, table: Index, position: i64) -> Slot {
-        match self.array_place(table, position) {
-            // SAFETY: the place is within the array.
-            Some(place) => unsafe { *place },
-            None => self.find(table, Slot::number(position as f64)),
+        // SAFETY: the table is on the stack, and the place is within its array.
+        unsafe {
+            match (*self.table(table)).array_place(position) {
+                Some(place) => *place,
+                None if self.may_have_fields(table) => self.find(table, Slot::number(position as f64)),
+                None => Slot::NIL,
+            }
         }
     }
 
@@ -121,8 +126,23 @@ impl Frame<'_> {
     /// Pushes `table[name]`.
     #[inline]
     pub(crate) fn push_named(&mut self, table: Index, name: Name) -> Value<'_> {
-        let key = self.name(name);
-        self.push_found(self.find(table, key))
+        // SAFETY: the place is within the table.
+        let value = self.named_place(self.table(table), name).map_or(Slot::NIL, |place| unsafe { *place });
+        self.push_found(value)
+    }
+
+    #[inline]
+    fn named_place(&mut self, table: *mut Table, name: Name) -> Option<*mut Slot> {
+        let name = self.context().names[name as usize];
+        // SAFETY: the table is on the stack. A string's chain starts at the low bits of its hash.
+        unsafe {
+            let mut node = (*table).nodes.add((*name).hash as usize & ((1 << (*table).log_nodes) - 1));
+            while (*node).key.as_object() != Some(name) {
+                node = NonNull::new((*node).next)?.as_ptr();
+                self.owe(1);
+            }
+            Some(&raw mut (*node).value)
+        }
     }
 
     /// Pushes `table[field]`.
@@ -152,29 +172,39 @@ impl Frame<'_> {
         unsafe { (*self.table(table)).header.marked & READ_ONLY != 0 }
     }
 
-    /// Pops a value into `table[key]`, for a key that is neither nil nor NaN.
     #[inline]
-    fn store(&mut self, table: Index, key: Slot) -> Result<(), Raise> {
+    fn writable(&mut self, table: Index) -> Result<*mut Table, Raise> {
         if self.is_read_only(table) {
             return Err(self.bare_error("Attempt to modify a readonly table"));
         }
-        let table = self.table(table);
-        let value = self.pop_slot();
+        Ok(self.table(table))
+    }
+
+    /// Pops a value into `table[key]`, for a key that is neither nil nor NaN.
+    #[inline]
+    fn store(&mut self, table: Index, key: Slot) -> Result<(), Raise> {
+        let (table, value) = (self.writable(table)?, self.pop_slot());
         // SAFETY: nothing is collected between taking these from the stack and storing them.
         unsafe { sys::moonshard_store(self.thread, table, &key, &value) };
         Ok(())
     }
 
+    #[inline]
+    fn store_item(&mut self, table: *mut Table, position: i64, value: Slot) {
+        // SAFETY: the table is on the stack, and only a black one needs the write barrier.
+        unsafe {
+            match (*table).array_place(position) {
+                Some(place) if (*table).header.marked & BLACK == 0 => *place = value,
+                _ => sys::moonshard_store(self.thread, table, &Slot::number(position as f64), &value),
+            }
+        }
+    }
+
     /// Pops a value into `table[position]`.
     #[inline]
     pub(crate) fn set_item(&mut self, table: Index, position: i64) -> Result<(), Raise> {
-        // SAFETY: the table is on the stack.
-        let is_plain = unsafe { (*self.table(table)).header.marked } & (READ_ONLY | BLACK) == 0;
-        match self.array_place(table, position) {
-            // SAFETY: the place is within the array, and only a black table needs the write barrier.
-            Some(place) if is_plain => unsafe { *place = self.pop_slot() },
-            _ => self.store(table, Slot::number(position as f64))?,
-        }
+        let (table, value) = (self.writable(table)?, self.pop_slot());
+        self.store_item(table, position, value);
         Ok(())
     }
 
@@ -282,10 +312,15 @@ impl Frame<'_> {
     /// Pops a value into `table[name]`, even if the table is read-only.
     #[inline]
     pub(crate) fn force_named(&mut self, table: Index, name: Name) {
-        let (table, key) = (self.table(table), self.name(name));
+        let table = self.table(table);
         let value = self.pop_slot();
-        // SAFETY: as in `store`.
-        unsafe { sys::moonshard_store(self.thread, table, &key, &value) };
+        // SAFETY: as in `store` and `set_item`. No `Name` is that of a metamethod that Lua caches.
+        unsafe {
+            match self.named_place(table, name) {
+                Some(place) if (*table).header.marked & BLACK == 0 => *place = value,
+                _ => sys::moonshard_store(self.thread, table, &self.name(name), &value),
+            }
+        }
     }
 
     /// Exchanges the fields of the two tables on top of the stack, even if they are read-only.
