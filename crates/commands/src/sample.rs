@@ -1,4 +1,4 @@
-//! Random picks from a collection, as `HRANDFIELD`, `SRANDMEMBER`, `ZRANDMEMBER` and `SPOP` make them.
+//! Random picks from a collection, as `HRANDFIELD`, `SRANDMEMBER` and `ZRANDMEMBER` make them.
 
 use std::collections::HashSet;
 
@@ -89,12 +89,7 @@ impl Sample {
 }
 
 /// Visits `count` different elements. There must be that many.
-pub(crate) fn pick_distinct<P: Population>(
-    db: &Db,
-    population: &P,
-    count: usize,
-    mut visit: impl FnMut(P::Element),
-) {
+fn pick_distinct<P: Population>(db: &Db, population: &P, count: usize, mut visit: impl FnMut(P::Element)) {
     /// A draw, with its check for repeats, costs about as much as walking past this many elements.
     const ELEMENTS_PER_DRAW: usize = 8;
     let (mut rng, len) = (db.rng(), population.len());

@@ -56,7 +56,7 @@ pub struct Db {
     pub(crate) log: Log,
     pub(crate) effects: Effects,
     pub(crate) events: RefCell<Vec<Event>>,
-    /// Expired keys that readers have met, to be removed when the command ends.
+    /// Keys in which readers have met something expired, to be removed when the command ends.
     pub(crate) lapsed: RefCell<Vec<(u8, Box<[u8]>)>>,
     pub(crate) counts: Counts,
     pub(crate) rng: RefCell<Rng>,
@@ -252,7 +252,7 @@ impl Db {
     #[inline]
     pub(crate) fn unless_expired<'a>(&self, record: &'a Record) -> Option<&'a Record> {
         if self.is_expired(record.deadline()) {
-            self.lapsed.borrow_mut().push((self.database, record.key().into()));
+            self.note_lapsed(record.key());
             return None;
         }
         Some(record)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::db::Db;
 use crate::events::Events;
-use crate::large::Variant;
+use crate::large::{Retains, Variant};
 use crate::record::Record;
 use crate::table::{KeyHash, Place, Table};
 use crate::undo::{Inverse, Log, Site};
@@ -46,6 +46,10 @@ impl<'a> Edit<'a> {
         self.db.log.command_changed = command_changed;
         self.db.effects.append(self.site.database, &[b"DEL", self.key]);
         self.db.notify_in(self.site.database, class, event, self.key);
+    }
+
+    pub(crate) fn database(&self) -> u8 {
+        self.site.database
     }
 
     #[inline]
@@ -151,6 +155,15 @@ pub(crate) struct Undo<'a, C> {
 }
 
 impl<C: Variant> Undo<'_, C> {
+    #[inline]
+    pub(crate) fn push_sized(&mut self, inverse: C::Inverse)
+    where
+        C::Inverse: Retains,
+    {
+        let retained_bytes = inverse.retained_bytes();
+        self.push(inverse, retained_bytes);
+    }
+
     /// `retained_bytes` is the size of the old data that `inverse` keeps alive.
     #[inline]
     pub(crate) fn push(&mut self, inverse: C::Inverse, retained_bytes: usize) {

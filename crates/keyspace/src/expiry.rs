@@ -6,14 +6,19 @@ use crate::undo::Site;
 
 impl Db {
     #[cold]
+    pub(crate) fn note_lapsed(&self, key: &[u8]) {
+        self.lapsed.borrow_mut().push((self.database, key.into()));
+    }
+
+    #[cold]
     pub(crate) fn remove_lapsed(&mut self) {
         for (database, key) in self.lapsed.take() {
             self.expire(Site { slice: self.router().slice_of(&key) as u8, database }, &key);
         }
     }
 
-    /// Removes what has expired in one segment of a slice. Returns how many keys were looked at and how
-    /// many were due, or `None` once nothing in the slice is.
+    /// Removes what has expired in one segment of a slice. Returns how many keys and fields were looked at
+    /// and how many were due, or `None` once nothing in the slice is.
     pub fn sweep(&mut self, slice: usize) -> Option<(usize, usize)> {
         let (now_ms, databases) = (self.horizon_ms, self.slice(slice).tables().len());
         // Starting anywhere keeps a busy database from starving the others.
@@ -23,12 +28,14 @@ impl Db {
             let table = self.slice_mut(slice).table_mut(database as u8);
             Some((database as u8, table.sweep(now_ms, |record| due.push(record.key().into()))?))
         })?;
-        due.iter().for_each(|key| self.expire(Site { slice: slice as u8, database }, key));
-        Some((examined, due.len()))
+        let fields: usize =
+            due.iter().map(|key| self.expire(Site { slice: slice as u8, database }, key)).sum();
+        Some((examined + fields, due.len() + fields))
     }
 
-    fn expire(&mut self, site: Site, key: &[u8]) {
-        Edit::open(self, site, key);
+    /// Returns how many hash fields it removed.
+    fn expire(&mut self, site: Site, key: &[u8]) -> usize {
         self.pace(4);
+        Edit::open(self, site, key).expire_fields()
     }
 }

@@ -20,6 +20,11 @@ pub(crate) trait Collection: Clone + Send + Sync {
     }
 }
 
+/// An inverse that knows the size of the old data it keeps alive.
+pub(crate) trait Retains {
+    fn retained_bytes(&self) -> usize;
+}
+
 /// Moves a collection and its inverses in and out of the enums below.
 pub(crate) trait Variant: Collection {
     fn wrap(self) -> Large;
@@ -87,6 +92,9 @@ macro_rules! collections {
 }
 
 collections! {
+    FieldTable(crate::hash::FieldTable),
+    MemberTable(crate::set::MemberTable),
+    TimedFields(crate::hash::TimedFields),
     List(crate::list::Chunks),
     Zset(crate::zset::Indexed),
 }

@@ -7,6 +7,7 @@
 //! - Each value type has a module that adds its operations to `Db`. Small collections are packed
 //!   into their record's bytes, and large ones are built of chunks that are copied on write.
 
+mod counted;
 mod db;
 mod edit;
 mod effects;
@@ -14,12 +15,14 @@ mod element;
 mod events;
 mod eviction;
 mod expiry;
+mod hash;
 mod keys;
 mod large;
 mod list;
 mod packed;
 mod record;
 mod router;
+mod set;
 mod settings;
 mod slice;
 mod string;
@@ -34,10 +37,12 @@ pub use effects::{Effect, Targets};
 pub use element::Element;
 pub use events::{Event, Events};
 pub use eviction::Policy;
+pub use hash::{Field, FieldMut, HashMut, HashRef};
 pub use keys::Ttl;
 pub use list::{End, ListMut, ListRef};
 pub use record::Record;
 pub use router::{Router, SliceSet, slot};
+pub use set::{Member, SetMut, SetRef};
 pub use settings::Settings;
 pub use slice::{DATABASES, DatabaseSize, Slice};
 pub use string::StringMut;

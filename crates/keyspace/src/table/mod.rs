@@ -33,7 +33,7 @@ impl KeyHash {
 
     /// The key's place in hash order, from bits that hashbrown does not use.
     #[inline]
-    fn position(self) -> u32 {
+    pub(crate) fn position(self) -> u32 {
         (self.0 >> 24) as u32
     }
 }

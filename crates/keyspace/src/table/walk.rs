@@ -72,6 +72,12 @@ impl Table {
         })
     }
 
+    /// The records of the segments where something may have expired before `now_ms`.
+    pub(crate) fn possibly_due(&self, now_ms: i64) -> impl Iterator<Item = &Record> {
+        let segments = self.segments.iter().filter(move |segment| segment.earliest_deadline < now_ms);
+        segments.flat_map(|segment| segment.records.iter())
+    }
+
     /// Moves the sweep to the next segment where something may have expired before `now_ms`, and
     /// visits the records for which that is so. The caller must remove or mend each of them, because the
     /// segment forgets their deadlines.

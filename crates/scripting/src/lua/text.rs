@@ -13,7 +13,8 @@ pub(super) fn spell_number(number: f64) -> GText {
 /// Reads a plain decimal as `strtod` does. Blanks, hexadecimal and words are left to that.
 #[inline]
 pub(super) fn read_decimal(text: &[u8]) -> Option<f64> {
-    let push_digit = |whole: i64, &byte: &u8| byte.is_ascii_digit().then(|| whole * 10 + i64::from(byte & 0xf));
+    let push_digit =
+        |whole: i64, &byte: &u8| byte.is_ascii_digit().then(|| whole * 10 + i64::from(byte & 0xf));
     let whole = if (1..=18).contains(&text.len()) { text.iter().try_fold(0, push_digit) } else { None };
     whole.map(|whole| whole as f64).or_else(|| read_fraction(text))
 }
@@ -63,7 +64,8 @@ mod tests {
         let (mut random, mut accepted) = (fastrand::Rng::with_seed(51), 0);
         for _ in 0..20_000 {
             let alphabet = b"00112233445566778899..--+eEx ";
-            let text: Vec<u8> = (0..random.usize(..24)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+            let text: Vec<u8> =
+                (0..random.usize(..24)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
             let Some(number) = read_decimal(&text) else { continue };
             let (text, mut end) = (CString::new(text).unwrap(), ptr::null_mut());
             // SAFETY: the text ends with a zero, and `strtod` leaves `end` within it.

@@ -1,0 +1,156 @@
+//! Intersections, unions and differences of sets.
+
+use hashbrown::HashTable;
+use keyspace::{Member, SetRef, Ttl, Value};
+use smallvec::SmallVec;
+
+use super::write_members;
+use crate::parse::parse_count;
+use crate::prelude::*;
+
+/// `None` stands for a missing key.
+type Operands<'a> = SmallVec<[Option<SetRef<'a>>; 4]>;
+type Operation = for<'a> fn(&Db, Operands<'a>) -> Vec<Member<'a>>;
+
+pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
+    let reader = |name, handler| Command::new(name, AtLeast(2), READ | UNORDERED, Keys::From(1), handler);
+    let writer = |name, handler| Command::new(name, AtLeast(3), WRITE | GROWS, Keys::From(1), handler);
+    vec![
+        Command::new("sintercard", AtLeast(3), READ, Keys::Counted(1), sintercard),
+        reader("sinter", |db, args, out| reply(db, args, out, intersection)),
+        reader("sunion", |db, args, out| reply(db, args, out, union)),
+        reader("sdiff", |db, args, out| reply(db, args, out, difference)),
+        writer("sinterstore", |db, args, out| store(db, args, out, intersection, "sinterstore")),
+        writer("sunionstore", |db, args, out| store(db, args, out, union, "sunionstore")),
+        writer("sdiffstore", |db, args, out| store(db, args, out, difference, "sdiffstore")),
+    ]
+}
+
+fn operands<'a>(db: &'a Db, keys: &[&[u8]]) -> Result<Operands<'a>, CommandError> {
+    Ok(keys.iter().inspect(|_| db.pace(1)).map(|key| db.set(key)).collect::<Result<_, _>>()?)
+}
+
+fn reply(db: &Db, args: &[&[u8]], out: &mut impl Reply, operation: Operation) -> Outcome {
+    let members = operation(db, operands(db, &args[1..])?);
+    out.set(members.len());
+    write_members(db, members, out);
+    Ok(())
+}
+
+fn store(
+    db: &mut Db,
+    args: &[&[u8]],
+    out: &mut impl Reply,
+    operation: Operation,
+    event: &'static str,
+) -> Outcome {
+    let (destination, members) = (args[1], operation(db, operands(db, &args[2..])?));
+    out.count(members.len());
+    if let Some(value) = Value::set(members.iter().copied().inspect(|_| db.pace(2)), db.settings()) {
+        db.store(destination, value, Ttl::Clear);
+        db.notify(Events::SET, event, destination);
+    } else if db.delete(destination) {
+        db.notify(Events::GENERIC, "del", destination);
+    }
+    Ok(())
+}
+
+fn sintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let count =
+        parse_count(args[1]).ok().filter(|&count| count > 0).ok_or("ERR numkeys should be greater than 0")?;
+    let split = args[2..].split_at_checked(count);
+    let (keys, options) = split.ok_or("ERR Number of keys can't be greater than number of args")?;
+    let mut limit = 0;
+    for option in options.chunks(2) {
+        match option {
+            [name, value] if is(name, "limit") => {
+                limit = parse_count(value).map_err(|_| "ERR LIMIT can't be negative")?
+            }
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    out.count(
+        common_members(db, operands(db, keys)?).take(if limit == 0 { usize::MAX } else { limit }).count(),
+    );
+    Ok(())
+}
+
+fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
+    db.pace(if set.is_packed() { 1 + set.len() / 16 } else { 1 });
+    set.contains(member)
+}
+
+/// Walks the smallest set, and asks the others from the smallest up.
+fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = Member<'a>> {
+    sets.sort_by_key(|set| set.map(SetRef::len));
+    sets[0].into_iter().flat_map(SetRef::iter).filter(move |member| {
+        db.pace(1);
+        sets[1..].iter().flatten().all(|&set| contains(db, set, member))
+    })
+}
+
+fn intersection<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+    common_members(db, sets).collect()
+}
+
+fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+    let mut members = Distinct::of(db, &sets).members;
+    if members.len() <= db.settings().set_max_intset_entries
+        && sets.iter().flatten().all(|set| set.is_integers())
+    {
+        members.sort_by_cached_key(|member| resp::number::parse_i64(member));
+    }
+    members
+}
+
+fn difference<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+    let (Some(first), others) = (sets[0], &sets[1..]) else { return Vec::new() };
+    let members = first.iter().inspect(|_| db.pace(1));
+    let others: Operands = others.iter().copied().filter(Option::is_some).collect();
+    // Asking every other set about every member would be quadratic if there are many small ones.
+    if first.len().saturating_mul(others.len()) / 4 <= first.len() + total_len(&others) {
+        members.filter(|member| !others.iter().flatten().any(|&set| contains(db, set, member))).collect()
+    } else {
+        let excluded = Distinct::of(db, &others);
+        members.filter(|member| !excluded.contains(member)).collect()
+    }
+}
+
+fn total_len(sets: &[Option<SetRef<'_>>]) -> usize {
+    sets.iter().flatten().map(|set| set.len()).sum()
+}
+
+/// The members of several sets, each once, in the order met.
+struct Distinct<'a> {
+    members: Vec<Member<'a>>,
+    /// The hash of each member, and its index.
+    index: HashTable<(u64, usize)>,
+    hasher: ahash::RandomState,
+}
+
+impl<'a> Distinct<'a> {
+    fn of(db: &Db, sets: &[Option<SetRef<'a>>]) -> Self {
+        // The total is not bounded by the data, since a key may be named many times.
+        let largest = sets.iter().flatten().map(|set| set.len()).max().unwrap_or(0);
+        let capacity = total_len(sets).min(largest * 4);
+        let (mut members, mut index) =
+            (Vec::<Member>::with_capacity(capacity), HashTable::with_capacity(capacity));
+        let hasher = ahash::RandomState::new();
+        for set in sets.iter().flatten() {
+            set.iter().for_each(|member| {
+                let hash = hasher.hash_one(&*member);
+                let is_same = |&(other, at): &(u64, usize)| other == hash && *members[at] == *member;
+                index.entry(hash, is_same, |entry| entry.0).or_insert_with(|| {
+                    members.push(member);
+                    (hash, members.len() - 1)
+                });
+                db.pace(1);
+            });
+        }
+        Self { members, index, hasher }
+    }
+
+    fn contains(&self, member: &[u8]) -> bool {
+        self.index.find(self.hasher.hash_one(member), |&(_, at)| *self.members[at] == *member).is_some()
+    }
+}

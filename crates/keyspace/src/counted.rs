@@ -1,0 +1,63 @@
+//! Packed elements followed by their number, as small hashes and sets are stored.
+//!
+//! The number comes last, so that one splice both adds an element and counts it.
+
+use std::ops::Range;
+
+use crate::edit::Edit;
+use crate::packed::{self, Items, Scratch};
+
+pub(crate) const TRAILER_BYTES: usize = size_of::<u16>();
+/// Leaves the trailer's top bit free, for a type to mark another layout with.
+pub(crate) const MAX_COUNT: usize = i16::MAX as usize;
+
+/// What precedes the trailer, and its value. A missing key's empty bytes hold nothing.
+#[inline]
+pub(crate) fn split(bytes: &[u8]) -> (&[u8], usize) {
+    bytes.split_last_chunk().map_or((&[], 0), |(body, count)| (body, u16::from_le_bytes(*count).into()))
+}
+
+#[inline]
+pub(crate) fn trailer(count: usize) -> [u8; TRAILER_BYTES] {
+    (count as u16).to_le_bytes()
+}
+
+/// Equality that seldom needs a call: names that differ mostly do so in length or at one end.
+#[inline]
+pub(crate) fn is_same(first: &[u8], second: &[u8]) -> bool {
+    first.len() == second.len()
+        && first.last() == second.last()
+        && first.first() == second.first()
+        && first == second
+}
+
+/// The range of an element's whole encoding.
+#[inline]
+pub(crate) fn find(body: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
+    let mut items = Items::new(body, 0);
+    std::iter::from_fn(|| items.next_with_range())
+        .find(|(item, _)| is_same(item, wanted))
+        .map(|found| found.1)
+}
+
+/// Adds items that count as one element. The key must exist.
+#[inline]
+pub(crate) fn append<const N: usize>(edit: &mut Edit<'_>, items: [&[u8]; N]) {
+    let (body, count) = split(edit.bytes());
+    let mut tail = Scratch::new();
+    items.iter().for_each(|item| packed::push(&mut tail, item));
+    tail.extend_from_slice(&trailer(count + 1));
+    edit.splice(body.len()..body.len() + TRAILER_BYTES, &tail);
+}
+
+/// Removes one element, and the key if that was the last.
+#[inline]
+pub(crate) fn remove(edit: &mut Edit<'_>, element: Range<usize>) {
+    let (body, count) = split(edit.bytes());
+    if count == 1 {
+        edit.delete();
+    } else {
+        edit.splice(body.len()..body.len() + TRAILER_BYTES, &trailer(count - 1));
+        edit.splice(element, &[]);
+    }
+}

@@ -1,0 +1,162 @@
+//! Sets: their three forms, and reading them.
+//!
+//! A small set is sorted [`Integers`], or else its members in the order added, in the
+//! [counted](crate::counted) layout. A large one is a [`MemberTable`].
+
+mod integers;
+mod table;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::ops::Deref;
+
+use either::Either;
+use fastrand::Rng;
+use integers::Integers;
+use resp::number::parse_i64;
+pub(crate) use table::MemberTable;
+pub use write::SetMut;
+
+use crate::counted;
+use crate::db::{Db, WrongType};
+use crate::packed::Items;
+use crate::record::Record;
+use crate::value::Kind;
+
+const MAX_DIGITS: usize = 20;
+
+/// A member's bytes.
+#[derive(Clone, Copy)]
+pub enum Member<'a> {
+    Stored(&'a [u8]),
+    /// An integer, spelled in this many bytes.
+    Digits([u8; MAX_DIGITS], u8),
+}
+
+impl Member<'_> {
+    #[inline]
+    fn integer(number: i64) -> Self {
+        let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; MAX_DIGITS]);
+        let text = buffer.format(number).as_bytes();
+        digits[..text.len()].copy_from_slice(text);
+        Self::Digits(digits, text.len() as u8)
+    }
+}
+
+impl Deref for Member<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Stored(bytes) => bytes,
+            Self::Digits(digits, len) => &digits[..usize::from(*len)],
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Form<'a> {
+    Integers(Integers<'a>),
+    Packed { body: &'a [u8], len: usize },
+    Table(&'a MemberTable),
+}
+
+/// A set, which is never empty.
+#[derive(Clone, Copy)]
+pub struct SetRef<'a>(Form<'a>);
+
+impl Record {
+    #[inline]
+    pub fn as_set(&self) -> Option<SetRef<'_>> {
+        (self.kind() == Kind::Set).then(|| SetRef::of(self))
+    }
+}
+
+impl Db {
+    #[inline]
+    pub fn set(&self, key: &[u8]) -> Result<Option<SetRef<'_>>, WrongType> {
+        Ok(self.read_kind(key, Kind::Set)?.map(SetRef::of))
+    }
+}
+
+#[expect(clippy::len_without_is_empty, reason = "a set is never empty")]
+impl<'a> SetRef<'a> {
+    #[inline]
+    fn of(record: &'a Record) -> Self {
+        Self(record.collection().map(Form::Table).unwrap_or_else(|| {
+            let (body, trailer) = counted::split(record.bytes());
+            Integers::new(body, trailer).map_or(Form::Packed { body, len: trailer }, Form::Integers)
+        }))
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.0 {
+            Form::Integers(integers) => integers.len(),
+            Form::Packed { len, .. } => len,
+            Form::Table(table) => table.len(),
+        }
+    }
+
+    #[inline]
+    pub fn contains(self, member: &[u8]) -> bool {
+        match self.0 {
+            Form::Integers(integers) => {
+                parse_i64(member).is_some_and(|number| integers.search(number).is_ok())
+            }
+            Form::Packed { body, .. } => counted::find(body, member).is_some(),
+            Form::Table(table) => table.contains(member),
+        }
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Member<'a>> + Clone {
+        let stored = match self.0 {
+            Form::Integers(integers) => return Either::Left(integers.iter().map(Member::integer)),
+            Form::Packed { body, .. } => Either::Left(Items::new(body, 0)),
+            Form::Table(table) => Either::Right(table.iter()),
+        };
+        Either::Right(stored.map(Member::Stored))
+    }
+
+    /// Whether it is stored as integers, and so iterates in ascending order.
+    pub fn is_integers(self) -> bool {
+        matches!(self.0, Form::Integers(_))
+    }
+
+    /// Whether [`Self::random`] has to walk the members.
+    pub fn is_packed(self) -> bool {
+        matches!(self.0, Form::Packed { .. })
+    }
+
+    /// Each member is equally likely.
+    pub fn random(self, rng: &mut Rng) -> Member<'a> {
+        match self.0 {
+            Form::Integers(integers) => Member::integer(integers.at(rng.usize(..integers.len()))),
+            Form::Packed { body, len } => {
+                Member::Stored(Items::new(body, 0).nth(rng.usize(..len)).expect("the count is right"))
+            }
+            Form::Table(table) => Member::Stored(table.random(rng)),
+        }
+    }
+
+    /// Visits about `count` members, or all of a small set, and returns the cursor to go on from.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
+        let Form::Table(table) = self.0 else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table.scan(cursor as u32, count, |member| visit(Member::Stored(member))).into()
+    }
+
+    /// As `OBJECT ENCODING` names it.
+    pub fn encoding(self) -> &'static str {
+        match self.0 {
+            Form::Integers(_) => "intset",
+            Form::Packed { .. } => "listpack",
+            Form::Table(_) => "hashtable",
+        }
+    }
+}
