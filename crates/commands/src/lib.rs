@@ -9,6 +9,7 @@ mod catalog;
 mod decimal;
 mod error;
 mod geo;
+mod generic;
 pub mod glob;
 mod hashes;
 mod lists;
@@ -41,5 +42,7 @@ pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     add(Group::List, lists::commands());
     add(Group::SortedSet, zsets::commands());
     add(Group::Geo, geo::commands());
+    add(Group::Keyspace, generic::commands());
+    add(Group::Server, generic::server_commands());
     all
 }

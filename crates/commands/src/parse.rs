@@ -37,7 +37,8 @@ pub fn parse_signed_count(arg: &[u8]) -> Result<i64, CommandError> {
 }
 
 pub fn parse_database(arg: &[u8]) -> Result<u8, CommandError> {
-    let index = i32::try_from(parse_i64(arg)?).map_err(|_| CommandError::NotInteger)?;
+    let index = i32::try_from(parse_i64(arg)?)
+        .map_err(|_| "ERR value is out of range, value must between -2147483648 and 2147483647")?;
     let index = u8::try_from(index).ok().filter(|&index| usize::from(index) < keyspace::DATABASES);
     Ok(index.ok_or("ERR DB index is out of range")?)
 }
@@ -76,6 +77,12 @@ impl<End> MultiPop<End> {
         };
         if rest.is_empty() { Ok(Self { keys, end, count }) } else { Err(CommandError::Syntax) }
     }
+}
+
+/// As [`index_range`], except that a `last` before the start still takes in the first element.
+#[inline]
+pub fn string_range(first: i64, last: i64, len: usize) -> Range<usize> {
+    if first < 0 && last < first { 0..0 } else { index_range(first, last.max(-(len as i64)), len) }
 }
 
 /// One of the four ways to state when something expires.

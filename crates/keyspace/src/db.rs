@@ -261,12 +261,15 @@ impl Db {
     /// Looks a key up for reading. Commands that write use [`Self::peek`], or open the key for editing.
     #[inline]
     pub fn read(&self, key: &[u8]) -> Option<&Record> {
+        self.inspect(key).inspect(|record| self.note_use(record))
+    }
+
+    /// Counts a hit or a miss as [`Self::read`] does, but leaves the key as idle as it was.
+    #[inline]
+    pub fn inspect(&self, key: &[u8]) -> Option<&Record> {
         let record = self.peek(key);
         match record {
-            Some(record) => {
-                self.counts.hits.update(|hits| hits + 1);
-                self.note_use(record);
-            }
+            Some(_) => self.counts.hits.update(|hits| hits + 1),
             None => {
                 self.counts.misses.update(|misses| misses + 1);
                 self.notify(Events::KEY_MISS, "keymiss", key);

@@ -67,6 +67,15 @@ impl Db {
         true
     }
 
+    /// Does `work` with another database selected.
+    pub fn within<T>(&mut self, database: u8, work: impl FnOnce(&mut Self) -> T) -> T {
+        let selected = self.database;
+        self.select(database);
+        let result = work(self);
+        self.database = selected;
+        result
+    }
+
     /// Counts expired keys too until they are removed. Needs every slice, as does all that follows.
     pub fn key_count(&self) -> usize {
         self.tables().map(Table::len).sum()

@@ -31,7 +31,23 @@ impl Db {
 
 pub struct StringMut<'a>(Edit<'a>);
 
-impl StringMut<'_> {
+impl<'a> StringMut<'a> {
+    #[inline]
+    pub fn key(&self) -> &'a [u8] {
+        self.0.key()
+    }
+
+    #[inline]
+    pub fn db(&self) -> &Db {
+        self.0.db
+    }
+
+    /// Closes the key.
+    #[inline]
+    pub fn into_db(self) -> &'a mut Db {
+        self.0.db
+    }
+
     #[inline]
     pub fn exists(&self) -> bool {
         self.0.record().is_some()
