@@ -25,11 +25,20 @@ INLINE void give_block(lua_State *L, void **block, size_t bytes) {
 /* Garbage cannot be collected here, so only a block that fills the quota by itself is refused. Under
  * a Rust frame nothing is, since nothing may unwind it; the next poll settles both. */
 OUTLINE void *resize_large_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
-  if (bytes > old_bytes && bytes >= shared(L)->quota_bytes && isLua(L->ci) && L->errorJmp) {
+  if (bytes > old_bytes && bytes >= shared(L)->quota_bytes && may_halt(L)) {
     moonshard_refuse(L);
     halt(L);
   }
-  return luaM_realloc_(L, block, old_bytes, bytes);
+  char *resized = luaM_realloc_(L, block, old_bytes, bytes);
+  /* Most of the time that filling a large block takes goes into page faults, so take those in pieces. */
+  for (size_t at = old_bytes; at + LARGE_BYTES < bytes; at += 4096) {
+    resized[at] = 0;
+    if ((at - old_bytes) % (64 * 4096) || moonshard_give_way(L)) continue;
+    if (old_bytes || !may_halt(L)) break;
+    luaM_realloc_(L, resized, bytes, 0);
+    halt(L);
+  }
+  return resized;
 }
 
 INLINE void *resize_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {

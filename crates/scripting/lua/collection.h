@@ -48,11 +48,19 @@ FLAT void moonshard_free_region(lua_State *L) {
   g->strt.nuse -= s->new_count;
   for (int left = s->new_count; left--;) {
     TString *string = s->new_strings[left];
-    GCObject **link = &g->strt.hash[lmod(string->tsv.hash, g->strt.size)];
+    GCObject **link = bucket_of(L, string->tsv.hash);
     while (*link != obj2gco(string)) link = &(*link)->gch.next;
     *link = string->tsv.next;
     luaM_freemem(L, string, sizestring(&string->tsv));
   }
+}
+
+/* Frees the list in which a region notes its strings. */
+void moonshard_forget_strings(lua_State *L) {
+  Shared *s = shared(L);
+  luaM_freearray(L, s->new_strings, s->new_capacity, TString *);
+  s->new_strings = NULL;
+  s->new_capacity = 0;
 }
 
 /* Gives back the room that a large run has left in the idle main thread. */
@@ -62,10 +70,10 @@ void moonshard_shrink(lua_State *L) {
   luaD_reallocstack(L, 4 * BASIC_STACK_SIZE);
   luaD_reallocCI(L, 2 * BASIC_CI_SIZE);
   luaZ_freebuffer(L, &g->buff);
-  luaM_freearray(L, s->new_strings, s->new_capacity, TString *);
-  s->new_strings = NULL;
-  s->new_capacity = 0;
+  moonshard_forget_strings(L);
   int buckets = g->strt.size;
   while (buckets > 1024 && g->strt.nuse < buckets / 4) buckets /= 2;
-  if (buckets != g->strt.size) luaS_resize(L, buckets);
+  if (buckets == g->strt.size) return;
+  luaS_resize(L, buckets);
+  s->unsplit_buckets = 0;
 }

@@ -6,13 +6,21 @@ static TValue *newkey(lua_State *L, Table *table, const TValue *key);
 static int arrayindex(const TValue *key);
 
 static void counted_rehash(lua_State *L, Table *table, const TValue *extra_key) {
-  shared(L)->steps -= table->sizearray + 16 * (ptrdiff_t)sizenode(table);
+  ptrdiff_t steps = table->sizearray + 16 * (ptrdiff_t)sizenode(table);
   stock_rehash(L, table, extra_key);
+  shared(L)->steps -= steps;
 }
 
 /* ltable.c sets only keys that it knows to be absent. Looking for one would follow its whole chain,
- * and take quadratic time over keys that were chosen to collide. */
+ * and take quadratic time over keys that were chosen to collide.
+ *
+ * A rehash cannot be unwound. So a large one gives way, and once the run has ended it drops the keys
+ * that are left: nothing of an ended run is used again, except the registry. */
 INLINE TValue *reinsert(lua_State *L, Table *table, const TValue *key) {
+  Shared *s = shared(L);
+  if (unlikely(table->lsizenode > 12) && table != hvalue(registry(L))) {
+    if (s->steps < ENDED_STEPS || (!(++s->moved_keys % 1024) && !moonshard_give_way(L))) return &s->dropped;
+  }
   unsigned offset = arrayindex(key) - 1;
   return offset < (unsigned)table->sizearray ? &table->array[offset] : newkey(L, table, key);
 }

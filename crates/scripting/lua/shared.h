@@ -9,6 +9,8 @@
 enum {
   GRAIN_BYTES = 16,
   SMALL_BYTES = 1024,
+  /* Filling more than this takes long enough to ask the host first. */
+  LARGE_BYTES = 1 << 20,
   /* A step is about one instruction of the interpreter, or this many bytes copied. */
   BYTES_PER_STEP = 8,
   /* In a table's `marked`. Lua overwrites `flags`. */
@@ -16,7 +18,7 @@ enum {
 };
 
 typedef struct Shared {
-  /* Work left until the next poll. Always negative once the run has ended. */
+  /* Work left until the next poll. Below ENDED_STEPS once the run has ended. */
   ptrdiff_t steps;
   size_t quota_bytes;
   /* The newest object and userdata that are older than the region. NULL without a region. */
@@ -24,15 +26,21 @@ typedef struct Shared {
   /* The strings made in the region, oldest first. */
   TString **new_strings;
   int new_count, new_capacity;
+  unsigned unsplit_buckets, moved_keys;
+  /* Takes what a stopped rehash drops. */
+  TValue dropped;
   /* How many more grains the free lists may hold, and the lists, by size in grains. */
   size_t spare_room;
   void *spare[SMALL_BYTES / GRAIN_BYTES + 1];
 } Shared;
 
+#define ENDED_STEPS (PTRDIFF_MIN / 4)
+
 #define shared(L) ((Shared *)G(L)->ud)
 
-/* Returns whether the run may go on. */
+/* These return whether the run may go on. The second only asks the host, so it is safe anywhere. */
 _Bool moonshard_poll(lua_State *L, size_t wanted_bytes);
+_Bool moonshard_give_way(lua_State *L);
 void moonshard_refuse(lua_State *L);
 
 _Bool moonshard_read_decimal(const char *text, size_t length, double *number);
@@ -47,6 +55,13 @@ void moonshard_call(lua_State *L, StkId function, int wanted);
 /* May collect garbage, suspend the run or end it. */
 OUTLINE __attribute__((cold)) void poll_host(lua_State *L, size_t wanted_bytes) {
   if (!moonshard_poll(L, wanted_bytes)) halt(L);
+}
+
+/* Whether Lua code is running, and no Rust frame lies between here and the next protected call. */
+#define may_halt(L) (isLua(L->ci) && L->errorJmp)
+
+static void give_way(lua_State *L) {
+  if (!moonshard_give_way(L) && may_halt(L)) halt(L);
 }
 
 INLINE void spend(lua_State *L, ptrdiff_t steps) {

@@ -43,11 +43,13 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #undef luaS_newlstr
 #include "interning.h"
 
-/* The collector never moves a stack, so it may run at any poll. */
+/* The collector never moves a stack, so it may run at any poll. moonshard_shrink does all three. */
+#define luaS_resize(L, size) ((void)0)
 #define luaD_reallocstack(L, size) ((void)0)
 #define luaD_reallocCI(L, size) ((void)0)
 #define luaC_step stock_step
 #include "lgc.c"
+#undef luaS_resize
 #undef luaD_reallocstack
 #undef luaD_reallocCI
 #undef luaC_step

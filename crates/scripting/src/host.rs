@@ -26,8 +26,7 @@ pub trait Host {
     /// Runs a command. `args` is never empty. On an error, whatever was written to `out` is dropped.
     fn call(&mut self, args: &[&[u8]], out: &mut LuaReply) -> Result<(), CallError>;
 
-    /// Called after every few tens of microseconds of work, and so never for a short script. It is
-    /// also called while a large heap is freed after a run, where a `Stop` has no effect.
+    /// Called after every few tens of microseconds of work, and so never for a short script.
     fn poll(&mut self, heap_bytes: usize) -> Result<(), Stop>;
 
     /// The size of the run's undo and journal records, which counts toward its quota.

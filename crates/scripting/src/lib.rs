@@ -9,6 +9,7 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod cache;
 mod digest;
 mod failure;
 mod flags;

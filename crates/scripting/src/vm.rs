@@ -1,8 +1,8 @@
 //! One Lua state, with the scripts and libraries that it has compiled.
 
-use hashbrown::HashMap;
 use resp::RespWriter;
 
+use crate::cache::{Cache, Compiled};
 use crate::lua::{Anchor, Frame, Lifetime, Name, Raise, State};
 use crate::redis::{Registrations, error_line, write_reply};
 use crate::sandbox::{FunctionGlobals, Sandbox, clear_arguments};
@@ -36,19 +36,11 @@ impl Program<'_> {
     }
 }
 
-/// A script's function, or the sequence of a library's. The registry has it as `f_<digest>`.
-struct Compiled {
-    anchor: Anchor,
-    /// About how much of the heap it takes.
-    bytes: usize,
-    is_stateful: bool,
-}
-
 pub struct Vm {
     state: State,
     sandbox: Sandbox,
     function_globals: Option<FunctionGlobals>,
-    compiled: HashMap<Digest, Compiled, ahash::RandomState>,
+    cache: Cache,
 }
 
 impl Default for Vm {
@@ -60,7 +52,7 @@ impl Default for Vm {
 impl Vm {
     pub fn new() -> Self {
         let (state, sandbox) = State::new(Sandbox::new);
-        Self { state, sandbox, function_globals: None, compiled: HashMap::default() }
+        Self { cache: Cache::new(state.heap_bytes()), state, sandbox, function_globals: None }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -70,18 +62,18 @@ impl Vm {
     /// Compiles a script and keeps it, unless this state has it already.
     pub fn compile(&mut self, script: &Script, options: Options, host: &mut dyn Host) -> Result<(), Failure> {
         let digest = script.digest();
-        if self.compiled.contains_key(&digest) {
+        if self.cache.get(digest).is_some() {
             return Ok(());
         }
-        let Self { state, sandbox, compiled, .. } = self;
-        let before_bytes = state.heap_bytes();
+        let Self { state, sandbox, cache, .. } = self;
         state.run(Lifetime::Cached, options.memory_bytes, host, |frame| {
+            let before_bytes = frame.heap_bytes();
             frame.use_globals(&sandbox.script_globals);
             if !libs::compile(frame, script.source(), b"@user_script")? {
                 return Ok(Err(compile_failure(frame, b"Error compiling script (new function): ")));
             }
             let bytes = frame.heap_bytes().saturating_sub(before_bytes);
-            compiled.insert(
+            cache.insert(
                 digest,
                 Compiled { anchor: frame.anchor(&format!("f_{digest}")), bytes, is_stateful: false },
             );
@@ -110,9 +102,9 @@ impl Vm {
     ) -> Result<(Vec<Function>, bool), Failure> {
         let digest = library.digest();
         self.forget(digest);
-        let Self { state, sandbox, function_globals, compiled } = self;
-        let before_bytes = state.heap_bytes();
+        let Self { state, sandbox, function_globals, cache } = self;
         let outcome = state.run(Lifetime::Cached, options.memory_bytes, host, |frame| {
+            let before_bytes = frame.heap_bytes();
             let globals = match function_globals {
                 Some(globals) => globals,
                 None => function_globals.insert(FunctionGlobals::new(frame, sandbox)?),
@@ -127,13 +119,13 @@ impl Vm {
             frame.push_anchored(&callbacks);
             let is_stateful = frame.may_keep_state(-1);
             let bytes = frame.heap_bytes().saturating_sub(before_bytes);
-            compiled.insert(digest, Compiled { anchor: callbacks, bytes, is_stateful });
+            cache.insert(digest, Compiled { anchor: callbacks, bytes, is_stateful });
             Ok(ran?.and_then(|()| match functions.is_empty() {
                 true => Err(Failure::error(&[b"No functions registered"])),
                 false => Ok((functions, is_stateful)),
             }))
         });
-        outcome.inspect_err(|_| self.discard(digest, host))
+        outcome.inspect_err(|_| self.forget(digest))
     }
 
     /// Runs a script or a function, which is compiled or loaded first if this state lacks it.
@@ -151,14 +143,15 @@ impl Vm {
     ) -> Result<(), Failure> {
         let digest = program.digest();
         let compiled = loop {
-            match (self.compiled.get(&digest), program) {
+            match (self.cache.get(digest), program) {
                 (Some(compiled), _) => break compiled,
                 (None, Program::Script(script)) => self.compile(script, options, host)?,
                 (None, Program::Function(library, _)) => drop(self.register(library, options, host)?),
             }
         };
         let (start, mut has_returned, is_stateful) = (out.len(), false, compiled.is_stateful);
-        let lifetime = if is_stateful { Lifetime::Kept } else { Lifetime::Run };
+        let lifetime =
+            if is_stateful { Lifetime::Kept { code_bytes: self.cache.bytes() } } else { Lifetime::Run };
         let outcome = self.state.run(lifetime, options.memory_bytes, host, |frame| {
             if options.deterministic {
                 frame.session().random.seed(0);
@@ -176,7 +169,7 @@ impl Vm {
         let Err(failure) = outcome else { return Ok(()) };
         out.truncate(start);
         if is_stateful && !matches!(failure, Failure::Error(_)) {
-            self.discard(digest, host);
+            self.forget(digest);
         }
         Err(if has_returned && failure == Failure::Limit(Limit::Memory) {
             Failure::Limit(Limit::ReplySize)
@@ -185,17 +178,23 @@ impl Vm {
         })
     }
 
-    /// Drops a compiled script or a loaded library. Its memory is freed when a later run ends.
+    /// Drops a compiled script or a loaded library.
     pub fn forget(&mut self, digest: Digest) {
-        if let Some(Compiled { anchor, bytes, is_stateful }) = self.compiled.remove(&digest) {
+        if let Some(Compiled { anchor, bytes, is_stateful }) = self.cache.remove(digest) {
             self.state.release(anchor, if is_stateful { usize::MAX } else { bytes });
         }
     }
 
-    /// Forgets a library, and frees it now if it is large.
-    fn discard(&mut self, digest: Digest, host: &mut dyn Host) {
-        self.forget(digest);
-        self.state.run(Lifetime::Cached, 0, host, |_| Ok(Ok(()))).expect("an empty run cannot fail");
+    /// Whether a large run, or [`Vm::forget`], has left memory to free. That can take a second, so it
+    /// is put off until the reply has gone. The next run does whatever [`Vm::free_garbage`] has not.
+    #[inline]
+    pub fn has_garbage(&self) -> bool {
+        self.state.has_garbage()
+    }
+
+    /// Frees some garbage, in about as long as passes between two polls.
+    pub fn free_garbage(&mut self) {
+        self.state.free_garbage();
     }
 }
 

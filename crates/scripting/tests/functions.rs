@@ -130,7 +130,7 @@ fn state_lasts_until_a_rollback_and_counts_against_the_quota() {
         assert_eq!(lua.eval("return #({1} and 'other' .. #ARGV)"), ":6");
     }
     assert!((0..3).any(|_| call(&mut lua, &shop, 0) == "!Limit(Memory)"));
-    assert!(lua.vm.heap_bytes() < 100 << 10);
+    assert!(lua.settled_heap_bytes() < 100 << 10);
     assert_eq!(call(&mut lua, &shop, 0), ":1");
     lua.vm.forget(shop.digest());
     assert_eq!(call(&mut lua, &shop, 0), ":1");

@@ -19,7 +19,7 @@ fn check_ends(mut lua: Lua, source: &str, expected: Failure) -> Lua {
     let outcome = lua.try_eval(&format!("do {source} end redis.call('set', 'survived', 1)"), &[]);
     assert_eq!(outcome, Err(expected), "{source}");
     assert!(!lua.host.strings.contains_key(&b"survived"[..]), "{source}");
-    assert!(lua.vm.heap_bytes() < 256 << 10, "{source} left {} bytes", lua.vm.heap_bytes());
+    assert!(lua.settled_heap_bytes() < 256 << 10, "{source} left {} bytes", lua.vm.heap_bytes());
     lua.host.pending_bytes = 0;
     assert_eq!(lua.eval("return redis.call('echo', 'alive')"), "$5 alive");
     lua
@@ -54,6 +54,30 @@ fn a_stop_cannot_be_caught() {
         lua.host.patience = Some(50);
         check_ends(lua, &format!("{spin} {runaway}"), Failure::Stopped);
     }
+}
+
+#[test]
+fn a_stop_may_land_anywhere_in_a_growing_table() {
+    for growth in ["t['k' .. i] = i", "t[i + 0.5] = {}", "t[i] = ('x'):rep(2 ^ 10) .. i", "s = s .. s"] {
+        for patience in (1..300).step_by(23) {
+            let mut lua = Lua::default();
+            lua.options.memory_bytes = 1 << 30;
+            lua.host.patience = Some(patience);
+            let source = format!("local t, s = {{}}, 'x' for i = 1, math.huge do {growth} end");
+            assert_eq!(check_ends(lua, &source, Failure::Stopped).host.polls, patience + 1);
+        }
+    }
+}
+
+#[test]
+fn the_next_run_frees_what_was_put_off() {
+    let mut lua = Lua::default();
+    let strings = "local t = {} for i = 1, 1e5 do t['k' .. i] = i end
+        for i = 1, 1e5 do assert(t['k' .. i] == i) end return 1";
+    assert_eq!(lua.eval(strings), ":1");
+    assert!(lua.vm.has_garbage());
+    assert_eq!(lua.eval("return 'k' .. 1 == 'k1'"), ":1");
+    assert!(!lua.vm.has_garbage() && lua.vm.heap_bytes() < 100 << 10);
 }
 
 #[test]

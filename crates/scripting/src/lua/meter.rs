@@ -146,21 +146,20 @@ impl Frame<'_> {
 
     /// Frees all garbage.
     pub(crate) fn collect_garbage(&mut self) -> Result<(), Raise> {
-        self.collect_between(Self::poll_host)
-    }
-
-    /// Frees all garbage, with a call to `pause` between pieces of the work.
-    pub(super) fn collect_between<E>(&mut self, pause: impl Fn(&mut Self) -> Result<(), E>) -> Result<(), E> {
-        // A cycle that is under way keeps what it has marked already.
-        for _ in 0..1 + u8::from(self.global().phase != PAUSED) {
+        for _ in 0..self.cycles_to_free_all() {
             while !self.collect_some() {
-                pause(self)?;
+                self.poll_host()?;
             }
         }
         let global = self.global();
         global.threshold_bytes =
             (global.total_bytes / 100).saturating_mul(global.pause_percent.max(0) as usize);
         Ok(())
+    }
+
+    /// A cycle that is under way keeps what it has marked already, so another must follow.
+    pub(super) fn cycles_to_free_all(&mut self) -> u8 {
+        1 + u8::from(self.global().phase != PAUSED)
     }
 
     /// Collects as much as allocating `bytes` would have, and returns whether that finished a cycle.
@@ -175,7 +174,7 @@ impl Frame<'_> {
     }
 
     /// Does a piece of a cycle, and returns whether that finished it.
-    fn collect_some(&mut self) -> bool {
+    pub(super) fn collect_some(&mut self) -> bool {
         self.owe(STEPS_PER_POLL as usize);
         // SAFETY: all that Rust has borrowed is on the stack, and no finalizer exists.
         unsafe { sys::moonshard_collect_some(self.thread) }
@@ -200,6 +199,14 @@ impl Frame<'_> {
 unsafe extern "C" fn moonshard_poll(thread: *mut Thread, wanted_bytes: usize) -> bool {
     // SAFETY: C polls only inside a run, and where all its live values are on the stack.
     unsafe { Frame::new(thread) }.poll(wanted_bytes).is_ok()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn moonshard_give_way(thread: *mut Thread) -> bool {
+    // SAFETY: the thread is running, and this leaves its stack and its heap alone.
+    let mut frame = unsafe { Frame::new(thread) };
+    // There is no host to ask between runs, nor while it is writing a reply.
+    !frame.has_ended() && (frame.context().host.is_none() || frame.poll_host().is_ok())
 }
 
 #[unsafe(no_mangle)]

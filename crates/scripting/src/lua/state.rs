@@ -1,9 +1,8 @@
 //! Owns a Lua state, lends it to one run at a time, and clears up after each.
 //!
-//! Invariant: between runs the stack is empty and the collector is between cycles, with its default
-//! settings.
+//! Invariant: a run starts with an empty stack, and with the collector between cycles and at its
+//! default settings.
 
-use std::convert::Infallible;
 use std::mem;
 use std::ptr::{self, NonNull};
 
@@ -21,6 +20,8 @@ use crate::{Failure, Host};
 const REGION_BYTES: usize = 1 << 20;
 /// How much may pile up between runs, besides an amount in proportion to the heap.
 const GARBAGE_BYTES: usize = 64 << 10;
+/// A heap that is collected in a millisecond or two.
+const SMALL_HEAP_BYTES: usize = 1 << 20;
 const DEFAULT_COLLECTOR_PERCENT: i32 = 200;
 
 /// What a state's Rust side keeps. C knows the first field.
@@ -45,8 +46,8 @@ pub(crate) enum Lifetime {
     Run,
     /// They are code, which no later run is charged for.
     Cached,
-    /// They may be kept, and then count against later runs of this kind.
-    Kept,
+    /// They may be kept. So the run is charged for all that earlier ones kept: the heap less the code.
+    Kept { code_bytes: usize },
 }
 
 pub(crate) struct State {
@@ -54,8 +55,8 @@ pub(crate) struct State {
     context: *mut Context,
     /// The size of the heap after the last full collection.
     live_bytes: usize,
-    /// How much of the heap runs of [`Lifetime::Kept`] have added.
-    kept_bytes: usize,
+    /// How many cycles of the collector must end before the next run.
+    cycles_owed: u8,
 }
 
 // SAFETY: the state owns all that it points to, and has a host only during `run`.
@@ -83,6 +84,9 @@ impl State {
                 new_strings: ptr::null_mut(),
                 new_count: 0,
                 new_capacity: 0,
+                unsplit_buckets: 0,
+                moved_keys: 0,
+                dropped: Slot::NIL,
                 spare_room: SPARE_BYTES / GRAIN_BYTES,
                 spare: [ptr::null_mut(); SIZE_CLASSES],
             },
@@ -111,7 +115,7 @@ impl State {
         };
         let prepared = prepare(&mut frame).expect("setting up the libraries raises no error");
         frame.truncate(0);
-        (Self { main, context, live_bytes: frame.heap_bytes(), kept_bytes: 0 }, prepared)
+        (Self { main, context, live_bytes: frame.heap_bytes(), cycles_owed: 0 }, prepared)
     }
 
     fn frame(&mut self) -> Frame<'_> {
@@ -133,20 +137,24 @@ impl State {
         host: &mut dyn Host,
         body: impl FnOnce(&mut Frame<'_>) -> Result<Result<T, Failure>, Raise>,
     ) -> Result<T, Failure> {
-        let (before_bytes, live_bytes, kept_bytes) = (self.heap_bytes(), self.live_bytes, self.kept_bytes);
+        while self.has_garbage() {
+            self.free_garbage();
+            host.poll(self.heap_bytes()).map_err(|_| Failure::Stopped)?;
+        }
+        let (heap_bytes, live_bytes) = (self.heap_bytes(), self.live_bytes);
         let mut frame = self.frame();
-        frame.global().threshold_bytes = before_bytes + live_bytes.max(REGION_BYTES);
+        frame.global().threshold_bytes = heap_bytes + live_bytes.max(REGION_BYTES);
         let context = frame.context();
         // SAFETY: only the lifetime changes, and the pointer is cleared before this returns.
         context.host = Some(unsafe { mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) });
         context.shared.steps = STEPS_PER_POLL;
         context.shared.quota_bytes = quota_bytes;
         (context.held_bytes, context.pending_bytes) = (0, 0);
-        context.free_of_charge_bytes = before_bytes;
+        context.free_of_charge_bytes = heap_bytes;
         match lifetime {
             // SAFETY: the collector is between cycles.
             Lifetime::Run => unsafe { sys::moonshard_open_region(frame.thread) },
-            Lifetime::Kept => context.free_of_charge_bytes -= kept_bytes.min(before_bytes),
+            Lifetime::Kept { code_bytes } => context.free_of_charge_bytes = heap_bytes.min(code_bytes),
             Lifetime::Cached => {}
         }
 
@@ -154,6 +162,7 @@ impl State {
 
         frame.truncate(0);
         frame.session().end_run();
+        frame.context().host = None;
         let ending = frame.context().ending.take();
         if !frame.context().shared.old_objects.is_null() {
             // SAFETY: the stack is empty, and by `Lifetime::Run` nothing older refers to the region.
@@ -161,45 +170,49 @@ impl State {
         }
         let global = frame.global();
         (global.pause_percent, global.step_percent) = (DEFAULT_COLLECTOR_PERCENT, DEFAULT_COLLECTOR_PERCENT);
-        if global.phase != PAUSED || global.total_bytes > live_bytes + live_bytes / 2 + GARBAGE_BYTES {
-            self.tidy();
-        }
-        if let Lifetime::Kept = lifetime {
-            self.kept_bytes = (kept_bytes + self.heap_bytes()).saturating_sub(before_bytes);
-        }
-        self.frame().context().host = None;
+        self.look_for_garbage();
         match ending {
             None => result.expect("a run catches the errors of what it calls"),
             Some(ending) => Err(ending),
         }
     }
 
-    /// Frees all garbage and spare room. That can take long, so it gives way, but it cannot be stopped.
-    #[cold]
-    fn tidy(&mut self) {
-        let before_bytes = self.heap_bytes();
-        let is_large = before_bytes > REGION_BYTES;
-        let mut frame = self.frame();
-        let Ok(()) = frame.collect_between(|frame| {
-            if is_large {
-                let heap_bytes = frame.heap_bytes();
-                let _ = frame.host().poll(heap_bytes);
+    /// Plans a full collection if one is due, and does it at once if the heap is small.
+    #[inline]
+    fn look_for_garbage(&mut self) {
+        let is_due = self.heap_bytes() > self.live_bytes + self.live_bytes / 2 + GARBAGE_BYTES;
+        if is_due || self.frame().global().phase != PAUSED {
+            self.cycles_owed = self.frame().cycles_to_free_all();
+            while self.has_garbage() && self.heap_bytes() <= SMALL_HEAP_BYTES {
+                self.free_garbage();
             }
-            Ok::<_, Infallible>(())
-        });
-        // SAFETY: the main thread is idle, and the collector is between cycles.
-        unsafe { sys::moonshard_shrink(frame.thread) };
-        self.live_bytes = self.heap_bytes();
-        self.kept_bytes = self.kept_bytes.min(self.live_bytes);
+        }
     }
 
-    /// Lets the collector have an anchored value of about `bytes`, when a later run ends.
+    #[inline]
+    pub(crate) fn has_garbage(&self) -> bool {
+        self.cycles_owed > 0
+    }
+
+    /// Does a piece of the planned collection. The last one also gives back spare room.
+    #[cold]
+    pub(crate) fn free_garbage(&mut self) {
+        if self.has_garbage() && self.frame().collect_some() {
+            self.cycles_owed -= 1;
+            // SAFETY: the main thread is idle, and the collector is between cycles.
+            unsafe { sys::moonshard_shrink(self.main) };
+            self.live_bytes = self.heap_bytes();
+        }
+    }
+
+    /// Lets the collector have an anchored value of about `bytes`.
     pub(crate) fn release(&mut self, anchor: Anchor, bytes: usize) {
-        self.live_bytes = self.live_bytes.saturating_sub(bytes);
         assert!(ptr::eq(anchor.owner, self.context));
         let registry = self.frame().registry();
         // SAFETY: the registry holds the name, so storing does not allocate.
         unsafe { sys::moonshard_store(self.main, registry, &anchor.name, &Slot::NIL) };
+        self.live_bytes = self.live_bytes.saturating_sub(bytes);
+        self.look_for_garbage();
     }
 }
 
@@ -207,7 +220,7 @@ impl Drop for State {
     fn drop(&mut self) {
         // SAFETY: no run is under way, and the context outlives the state that points to it.
         unsafe {
-            sys::moonshard_shrink(self.main);
+            sys::moonshard_forget_strings(self.main);
             ffi::lua_close(self.main.cast());
             drop(Box::from_raw(self.context));
         }

@@ -232,6 +232,9 @@ pub struct Shared {
     pub new_strings: *mut c_void,
     pub new_count: c_int,
     pub new_capacity: c_int,
+    pub unsplit_buckets: u32,
+    pub moved_keys: u32,
+    pub dropped: Slot,
     pub spare_room: usize,
     pub spare: [*mut c_void; SIZE_CLASSES],
 }
@@ -260,6 +263,7 @@ unsafe extern "C" {
     pub fn moonshard_position_after(thread: *mut Thread, table: *mut Table, key: *const Slot) -> c_int;
     pub fn moonshard_open_region(thread: *mut Thread);
     pub fn moonshard_free_region(thread: *mut Thread);
+    pub fn moonshard_forget_strings(thread: *mut Thread);
     pub fn moonshard_shrink(thread: *mut Thread);
     /// This one does collect.
     pub fn moonshard_collect_some(thread: *mut Thread) -> bool;

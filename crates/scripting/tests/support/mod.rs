@@ -138,6 +138,14 @@ impl Lua {
         show(self.try_eval(source, &[])).replace(&Digest::of(source.as_bytes()).to_string(), "SHA")
     }
 
+    /// The size of the heap once all that the state has put off is done.
+    pub fn settled_heap_bytes(&mut self) -> usize {
+        while self.vm.has_garbage() {
+            self.vm.free_garbage();
+        }
+        self.vm.heap_bytes()
+    }
+
     pub fn load(&mut self, code: &str) -> Result<Library, Failure> {
         self.vm.load_library(code.as_bytes(), self.options, &mut self.host)
     }
