@@ -64,7 +64,12 @@ impl<'a> HashMut<'a> {
     /// Sets each name to the value after it, and returns how many fields are new.
     #[inline]
     pub fn set_all(&mut self, pairs: &[[&[u8]; 2]], ttl: Ttl) -> usize {
-        if !self.exists() {
+        if pairs.len() > self.0.db.settings().hash_max_listpack_entries {
+            // Filling the small form first would take quadratic time, only to be thrown away.
+            if !matches!(self.form(), Some(Form::Table(_))) {
+                rebuild_with(&mut self.0, None, false);
+            }
+        } else if !self.exists() {
             let deadline = ttl.applied_to(None);
             let fields = pairs.iter().map(|&[name, value]| Field { name, value, deadline });
             let mut bytes = Scratch::new();
@@ -145,14 +150,21 @@ impl FieldMut<'_, '_> {
                 build::pack(&mut bytes, [field].into_iter(), self.edit.db.settings());
                 self.edit.put(Value::packed(Kind::Hash, &bytes[..]), None);
             }
-            _ => rebuild_with(self.edit, field, is_small),
+            _ => rebuild_with(self.edit, Some(field), is_small),
         }
         is_new
     }
 
     /// Does nothing to a missing field.
     pub fn set_deadline(self, deadline: Option<i64>) {
-        if let Some(value) = self.get().map(|field| Scratch::from_slice(field.value)) {
+        if let Slot::Table(hash, Some(place)) = self.slot {
+            self.edit.change(|table: &mut FieldTable, undo| {
+                // The clone shares a long value.
+                let mut record = table.records().at(place).clone();
+                record.set_deadline(deadline);
+                undo.push_sized(table.put(hash, Some(place), record));
+            });
+        } else if let Some(value) = self.get().map(|field| Scratch::from_slice(field.value)) {
             self.set(&value, deadline.into());
         }
     }
@@ -175,10 +187,10 @@ impl FieldMut<'_, '_> {
     }
 }
 
-/// Moves the hash to a form that can take `field`.
+/// Moves the hash to a form of records, and sets `field` there.
 #[cold]
-fn rebuild_with(edit: &mut Edit<'_>, field: Field<'_>, is_small: bool) {
-    let fields = edit.record().into_iter().flat_map(|record| Form::of(record).iter()).chain([field]);
+fn rebuild_with(edit: &mut Edit<'_>, field: Option<Field<'_>>, is_small: bool) {
+    let fields = edit.record().into_iter().flat_map(|record| Form::of(record).iter()).chain(field);
     let value = if is_small {
         Value::large(Kind::Hash, TimedFields::from_iter(fields))
     } else {
