@@ -117,3 +117,77 @@ impl Db {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{db_with, fill, key, set_clock};
+    use crate::{Ttl, Value};
+
+    /// Evicts 100 of 400 keys, and counts how many of the first 200 are left.
+    fn survivors_of_first_half(db: &mut Db) -> usize {
+        assert!((0..100).all(|_| db.evict()));
+        assert_eq!((db.key_count(), db.take_counts().evicted_keys), (300, 100));
+        (0..200).filter(|&index| db.peek(&key(index)).is_some()).count()
+    }
+
+    #[test]
+    fn policies_go_by_their_names() {
+        for (policy, name) in NAMES {
+            assert_eq!((name.to_uppercase().parse(), policy.to_string()), (Ok(policy), name.into()));
+        }
+        assert!("lru".parse::<Policy>().unwrap_err().ends_with("allkeys-random, noeviction"));
+    }
+
+    #[test]
+    fn each_policy_takes_all_that_it_may_and_no_more() {
+        for (policy, _) in NAMES {
+            let mut db = db_with(policy);
+            fill(&mut db, 0..50, Ttl::Clear);
+            db.within(3, |db| fill(db, 0..50, Ttl::Until(9000)));
+            db.store(b"latest", Value::string(b"v"), Ttl::Until(i64::MAX));
+            while db.evict() {}
+            let expected = match policy {
+                Policy::NoEviction => (51, 50),
+                _ if policy.takes_any_key() => (0, 0),
+                _ => (50, 0),
+            };
+            assert_eq!((db.key_count(), db.within(3, |db| db.key_count())), expected, "{policy}");
+        }
+    }
+
+    #[test]
+    fn keys_in_use_outlast_idle_ones() {
+        for policy in [Policy::AllKeysLru, Policy::VolatileLru, Policy::AllKeysLfu, Policy::VolatileLfu] {
+            let mut db = db_with(policy);
+            fill(&mut db, 0..400, Ttl::Until(1_000_000));
+            set_clock(&mut db, 10_000);
+            assert!((0..200).all(|index| db.read(&key(index)).is_some()));
+            assert!(survivors_of_first_half(&mut db) >= 190, "{policy}");
+        }
+    }
+
+    #[test]
+    fn volatile_ttl_takes_the_nearest_deadlines() {
+        let mut db = db_with(Policy::VolatileTtl);
+        fill(&mut db, 0..200, Ttl::Until(9000));
+        fill(&mut db, 200..400, Ttl::Until(5000));
+        assert!(survivors_of_first_half(&mut db) >= 190);
+    }
+
+    #[test]
+    fn an_eviction_is_announced_and_journaled_unless_it_is_an_expiry() {
+        for (now_ms, event) in [(0, "evicted"), (6000, "expired")] {
+            let mut db = db_with(Policy::AllKeysRandom);
+            db.within(2, |db| fill(db, 7..8, Ttl::Until(5000)));
+            set_clock(&mut db, now_ms);
+            assert!(db.evict());
+            let effects: Vec<_> = db.effects().map(|effect| (effect.database, effect.command)).collect();
+            assert_eq!(effects, [(2, &b"*2\r\n$3\r\nDEL\r\n$2\r\nk7\r\n"[..])]);
+            assert_eq!(
+                db.take_events(),
+                Some(vec![crate::Event { database: 2, name: event, key: key(7).into() }])
+            );
+        }
+    }
+}

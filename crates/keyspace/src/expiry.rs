@@ -39,3 +39,64 @@ impl Db {
         Edit::open(self, site, key).expire_fields()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{db_with, fill, set_clock};
+    use crate::{Db, Policy, Savepoint, Ttl};
+
+    /// Returns how many keys were due.
+    fn sweep_all(db: &mut Db) -> usize {
+        let steps = |slice| std::iter::from_fn(|| db.sweep(slice)).collect::<Vec<_>>();
+        let steps: Vec<_> = (0..crate::testing::SLICES).flat_map(steps).collect();
+        assert!(steps.iter().all(|&(examined, _)| examined < 500), "a step is short");
+        steps.iter().map(|(_, due)| due).sum()
+    }
+
+    #[test]
+    fn sweeps_remove_exactly_what_is_due_in_every_database() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..100, Ttl::Clear);
+        fill(&mut db, 100..6000, Ttl::Until(1000));
+        fill(&mut db, 6000..6200, Ttl::Until(2000));
+        db.within(9, |db| fill(db, 0..50, Ttl::Until(1000)));
+        for (now_ms, due, left) in [(1000, 0, 6200), (1001, 5950, 300), (2001, 200, 100)] {
+            set_clock(&mut db, now_ms);
+            assert_eq!((sweep_all(&mut db), db.key_count()), (due, left));
+            assert_eq!((db.effects().count(), db.take_counts().expired_keys), (due, due as u64));
+            db.commit();
+        }
+        assert!(db.slices.iter().flatten().all(|slice| slice.earliest_deadline().is_none()));
+    }
+
+    #[test]
+    fn a_deadline_set_behind_a_sweep_is_not_forgotten() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..4000, Ttl::Until(1000));
+        set_clock(&mut db, 1001);
+        assert!((0..2).all(|_| db.sweep(0).is_some()));
+        fill(&mut db, 4000..4100, Ttl::Until(2000));
+        sweep_all(&mut db);
+        set_clock(&mut db, 2001);
+        assert_eq!((sweep_all(&mut db), db.key_count()), (100, 0));
+    }
+
+    #[test]
+    fn keys_that_a_rollback_restores_are_swept_again() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..2000, Ttl::Until(1000));
+        set_clock(&mut db, 1001);
+        assert_eq!(sweep_all(&mut db), 2000);
+        db.rollback_to(Savepoint::default());
+        assert_eq!(sweep_all(&mut db), 2000);
+    }
+
+    #[test]
+    fn nothing_is_swept_while_expiry_is_suspended() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..10, Ttl::Until(1000));
+        set_clock(&mut db, 5000);
+        db.suspend_expiry();
+        assert_eq!((sweep_all(&mut db), db.key_count()), (0, 10));
+    }
+}

@@ -143,3 +143,40 @@ impl Db {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::Policy;
+    use crate::testing::{db_with, fill, key, set_clock};
+
+    #[test]
+    fn a_scan_meets_each_lasting_key_once_while_others_come_and_go() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..1000, Ttl::Clear);
+        let (mut seen, mut cursor) = (HashSet::new(), 0);
+        for call in 0.. {
+            cursor = db.scan(cursor, 40, |record| assert!(seen.insert(record.key().to_vec())));
+            match call % 6 {
+                _ if cursor == 0 => break,
+                0 => fill(&mut db, 1000..4000, Ttl::Clear),
+                3 => assert!((1000..4000).all(|index| db.delete(&key(index)))),
+                _ => {}
+            }
+        }
+        assert!((0..1000).all(|index| seen.contains(&key(index))));
+        assert_eq!(db.scan(u64::MAX, 10, |_| panic!("the cursor is past the end")), 0);
+    }
+
+    #[test]
+    fn a_random_key_is_never_an_expired_one() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..2000, Ttl::Until(1000));
+        set_clock(&mut db, 1001);
+        assert_eq!(db.random_key(), None);
+        fill(&mut db, 7..8, Ttl::Clear);
+        assert_eq!(db.random_key(), Some(&b"k7"[..]));
+    }
+}

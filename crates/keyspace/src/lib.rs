@@ -27,6 +27,8 @@ mod settings;
 mod slice;
 mod string;
 mod table;
+#[cfg(test)]
+mod testing;
 mod undo;
 mod usage;
 mod value;

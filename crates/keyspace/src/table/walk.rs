@@ -62,8 +62,10 @@ impl Table {
             return None;
         }
         let (before, after) = self.segments.split_at(rng.usize(..self.segments.len()));
-        let mut segments = after.iter().chain(before).filter(|segment| segment.earliest_deadline != i64::MAX);
-        segments.find_map(|segment| {
+        let segments = after.iter().chain(before);
+        // The latest possible deadline leaves no mark on its segment, so the rest are searched last.
+        let marked = segments.clone().filter(|segment| segment.earliest_deadline != i64::MAX);
+        marked.chain(segments.filter(|segment| !segment.records.is_empty())).find_map(|segment| {
             let (buckets, first) =
                 (segment.records.num_buckets(), rng.usize(..segment.records.num_buckets()));
             let mut records =
