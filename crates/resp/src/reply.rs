@@ -18,6 +18,12 @@ pub trait Reply {
     /// not bounded by the stored data checks this as it goes, and may then stop mid-aggregate.
     fn is_full(&self) -> bool;
 
+    /// Whether a script receives the reply, and not a client.
+    #[inline]
+    fn feeds_script(&self) -> bool {
+        false
+    }
+
     /// Line breaks in `text` become spaces.
     fn status(&mut self, text: &[u8]);
     /// `text` starts with the error's code. Line breaks become spaces.

@@ -2,6 +2,8 @@
 
 mod databases;
 mod expiry;
+mod object;
+mod sort;
 
 pub(crate) use expiry::{expire_at, remove_deadline};
 use keyspace::{Record, Ttl};
@@ -17,6 +19,10 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         |name, flags, handler| Command::new(name, Exactly(2), READ | FAST | flags, Keys::At(1), handler);
     let whole =
         |name, arity, flags, handler| Command::new(name, arity, flags | ALL_SLICES, Keys::None, handler);
+    let object = |name, handler| Command::new(name, Exactly(3), READ | RANDOM, Keys::At(2), handler);
+    let sort = |name, flags, keys, handler| {
+        Command::new(name, AtLeast(2), flags | DANGEROUS | ALL_SLICES, keys, handler)
+    };
     vec![
         Command::new("del", AtLeast(2), WRITE, Keys::From(1), del),
         Command::new("unlink", AtLeast(2), WRITE | FAST, Keys::From(1), del),
@@ -43,12 +49,27 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         whole("flushdb", AtLeast(1), WRITE | DANGEROUS, databases::flushdb),
         whole("flushall", AtLeast(1), WRITE | DANGEROUS, databases::flushall),
         whole("swapdb", Exactly(3), WRITE | FAST | DANGEROUS, databases::swapdb),
+        sort("sort", WRITE | GROWS, Keys::Found(sort::sort_keys), |db, args, out| {
+            sort::sort(db, args, out, true)
+        }),
+        sort("sort_ro", READ, Keys::At(1), |db, args, out| sort::sort(db, args, out, false)),
+        object("object|encoding", object::encoding)
+            .help("<key>", "Name the form in which the value is kept."),
+        object("object|freq", object::freq)
+            .help("<key>", "Give the key's logarithmic use counter. Needs an LFU policy."),
+        object("object|idletime", object::idletime)
+            .help("<key>", "Give the seconds since the key was last used."),
+        object("object|refcount", object::refcount).help("<key>", "Give 1 for any key that exists."),
     ]
 }
 
 /// The server commands that need nothing but a `Db`.
 pub(crate) fn server_commands<R: Reply>() -> Vec<Command<R>> {
-    vec![Command::new("time", Exactly(1), FAST | RANDOM, Keys::None, expiry::time)]
+    vec![
+        Command::new("time", Exactly(1), FAST | RANDOM, Keys::None, expiry::time),
+        Command::new("memory|usage", AtLeast(3), READ, Keys::At(2), object::memory_usage)
+            .help("<key> [SAMPLES <count>]", "Give the bytes that the key and its value take."),
+    ]
 }
 
 /// For a command other than `DEL` that has deleted `key` and done nothing else to it.

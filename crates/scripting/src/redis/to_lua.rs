@@ -157,6 +157,10 @@ impl Reply for LuaReply {
         self.is_over_quota
     }
 
+    fn feeds_script(&self) -> bool {
+        true
+    }
+
     fn ok(&mut self) {
         self.value(0, |frame| {
             frame.push_name(Name::OkStatus);
