@@ -63,12 +63,17 @@ void moonshard_forget_strings(lua_State *L) {
   s->new_capacity = 0;
 }
 
-/* Gives back the room that a large run has left in the idle main thread. */
+/* The main thread must be idle. */
+void moonshard_shrink_stacks(lua_State *L) {
+  luaD_reallocstack(L, 4 * BASIC_STACK_SIZE);
+  luaD_reallocCI(L, 2 * BASIC_CI_SIZE);
+}
+
+/* Gives back the room that a large run has left. The collector must be between cycles. */
 void moonshard_shrink(lua_State *L) {
   global_State *g = G(L);
   Shared *s = shared(L);
-  luaD_reallocstack(L, 4 * BASIC_STACK_SIZE);
-  luaD_reallocCI(L, 2 * BASIC_CI_SIZE);
+  moonshard_shrink_stacks(L);
   luaZ_freebuffer(L, &g->buff);
   moonshard_forget_strings(L);
   int buckets = g->strt.size;

@@ -131,6 +131,14 @@ fn collector_settings_last_for_one_run() {
 }
 
 #[test]
+fn the_depth_of_an_overflow_does_not_depend_on_earlier_runs() {
+    let depth = "local n = 0 local function f() n = n + 1 f() end pcall(f) return n";
+    let mut lua = Lua::default();
+    lua.eval(&format!("return #'{}'", "x".repeat(8 << 20)));
+    assert_eq!([lua.eval(depth), lua.eval(depth)], [Lua::default().eval(depth).as_str(); 2]);
+}
+
+#[test]
 fn a_short_run_frees_all_that_it_made() {
     let litter = "
         local t = {}

@@ -22,6 +22,7 @@ const REGION_BYTES: usize = 1 << 20;
 const GARBAGE_BYTES: usize = 64 << 10;
 /// A heap that is collected in a millisecond or two.
 const SMALL_HEAP_BYTES: usize = 1 << 20;
+const LARGE_CALL_CAPACITY: i32 = 4096;
 const DEFAULT_COLLECTOR_PERCENT: i32 = 200;
 
 /// What a state's Rust side keeps. C knows the first field.
@@ -167,6 +168,11 @@ impl State {
         if !frame.context().shared.old_objects.is_null() {
             // SAFETY: the stack is empty, and by `Lifetime::Run` nothing older refers to the region.
             unsafe { sys::moonshard_free_region(frame.thread) };
+        }
+        // An overflow leaves a capacity behind that would let the next run recurse deeper.
+        if frame.thread().call_capacity > LARGE_CALL_CAPACITY {
+            // SAFETY: the main thread is idle.
+            unsafe { sys::moonshard_shrink_stacks(frame.thread) };
         }
         let global = frame.global();
         (global.pause_percent, global.step_percent) = (DEFAULT_COLLECTOR_PERCENT, DEFAULT_COLLECTOR_PERCENT);

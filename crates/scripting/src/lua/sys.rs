@@ -197,7 +197,10 @@ pub struct Thread {
     saved_pc: *const u32,
     pub stack_last: *mut Slot,
     pub stack: *mut Slot,
-    calls_and_hooks: [usize; 6],
+    call_bounds: [*mut CallInfo; 2],
+    stack_capacity: c_int,
+    pub call_capacity: c_int,
+    hooks: [usize; 3],
     pub globals: Slot,
     environment: Slot,
     lists: [*mut c_void; 3],
@@ -264,6 +267,7 @@ unsafe extern "C" {
     pub fn moonshard_open_region(thread: *mut Thread);
     pub fn moonshard_free_region(thread: *mut Thread);
     pub fn moonshard_forget_strings(thread: *mut Thread);
+    pub fn moonshard_shrink_stacks(thread: *mut Thread);
     pub fn moonshard_shrink(thread: *mut Thread);
     /// This one does collect.
     pub fn moonshard_collect_some(thread: *mut Thread) -> bool;
