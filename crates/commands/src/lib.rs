@@ -4,6 +4,7 @@
 //! sink, so the same code serves the wire and `redis.call`. A handler fails before it writes or
 //! replies, and changes data only through [`keyspace::Db`].
 
+mod bits;
 mod block;
 mod catalog;
 mod decimal;
@@ -12,6 +13,7 @@ mod generic;
 mod geo;
 pub mod glob;
 mod hashes;
+mod hyperloglog;
 mod lists;
 pub mod parse;
 mod prelude;
@@ -20,6 +22,7 @@ mod scan;
 mod sets;
 mod spec;
 mod strings;
+mod vectorized;
 mod zsets;
 
 pub use block::Block;
@@ -37,6 +40,8 @@ pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     let mut all = Vec::new();
     let mut add = |group: Group, family: Vec<Command<Handler<R>>>| all.extend(group.of(family));
     add(Group::String, strings::commands());
+    add(Group::Bitmap, bits::commands());
+    add(Group::HyperLogLog, hyperloglog::commands());
     add(Group::Hash, hashes::commands());
     add(Group::Set, sets::commands());
     add(Group::List, lists::commands());

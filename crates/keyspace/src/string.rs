@@ -58,6 +58,12 @@ impl<'a> StringMut<'a> {
         self.0.record().map(|record| record.as_string().ok_or(WrongType)).transpose()
     }
 
+    /// [`Db::pace`], while the key is open.
+    #[inline]
+    pub fn pace(&self, steps: usize) {
+        self.0.db.pace(steps);
+    }
+
     /// Replaces whatever the key holds.
     #[inline]
     pub fn set(&mut self, new: &[u8], ttl: Ttl) {
