@@ -1,4 +1,4 @@
-//! Packed elements followed by their number, as small hashes and sets are stored.
+//! Packed elements followed by their number, as small hashes, sets and sorted sets are stored.
 //!
 //! The number comes last, so that one splice both adds an element and counts it.
 
@@ -53,11 +53,20 @@ pub(crate) fn append<const N: usize>(edit: &mut Edit<'_>, items: [&[u8]; N]) {
 /// Removes one element, and the key if that was the last.
 #[inline]
 pub(crate) fn remove(edit: &mut Edit<'_>, element: Range<usize>) {
+    remove_run(edit, element, 1);
+}
+
+/// Removes the bytes of `removed` neighbouring elements, and the key if they were the last.
+#[inline]
+pub(crate) fn remove_run(edit: &mut Edit<'_>, run: Range<usize>, removed: usize) {
     let (body, count) = split(edit.bytes());
-    if count == 1 {
+    let (end, left) = (body.len(), count - removed);
+    if left == 0 {
         edit.delete();
+    } else if run.end == end {
+        edit.splice(run.start..end + TRAILER_BYTES, &trailer(left));
     } else {
-        edit.splice(body.len()..body.len() + TRAILER_BYTES, &trailer(count - 1));
-        edit.splice(element, &[]);
+        edit.splice(end..end + TRAILER_BYTES, &trailer(left));
+        edit.splice(run, &[]);
     }
 }

@@ -38,7 +38,7 @@ impl Cell {
 
     /// Any score names a cell, though one that `GEOADD` did not make may lie off the map.
     pub(super) fn of_score(score: f64) -> Self {
-        let number = if score < 0.0 { score as i64 as u64 } else { score as u64 };
+        let number = if score < u64::MAX as f64 { score.max(i64::MIN as f64) as i128 as u64 } else { 0 };
         Self { column: even_bits(number >> 1), row: even_bits(number), level: FINEST }
     }
 

@@ -1,8 +1,10 @@
 //! Unions, intersections and differences of sorted sets and plain ones.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use keyspace::{Scored, ZsetRef};
+use either::Either;
+use keyspace::{Member, Scored, SetRef, ZsetRef};
 
 use super::{Listing, store};
 use crate::error::printable;
@@ -64,27 +66,52 @@ fn zero_for_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
 }
 
+#[derive(Clone, Copy)]
+enum Members<'a> {
+    Scored(ZsetRef<'a>),
+    /// Each scores one.
+    Plain(SetRef<'a>),
+}
+
 struct Input<'a> {
-    members: ZsetRef<'a>,
+    members: Members<'a>,
     weight: f64,
+    /// A set of integers has no digits to borrow until they are written out here.
+    spelled: OnceCell<Vec<Member<'a>>>,
 }
 
 impl<'a> Input<'a> {
     fn open(db: &'a Db, key: &[u8]) -> Result<Self, CommandError> {
         db.pace(1);
-        Ok(Self { members: db.zset(key)?.unwrap_or_default(), weight: 1.0 })
+        let members = db.read(key).map_or(Some(Members::Scored(ZsetRef::default())), |record| {
+            record.as_zset().map(Members::Scored).or_else(|| record.as_set().map(Members::Plain))
+        });
+        Ok(Self { members: members.ok_or(CommandError::WrongType)?, weight: 1.0, spelled: OnceCell::new() })
     }
 
     fn len(&self) -> usize {
-        self.members.len()
+        match self.members {
+            Members::Scored(zset) => zset.len(),
+            Members::Plain(set) => set.len(),
+        }
     }
 
     fn score(&self, member: &[u8]) -> Option<f64> {
-        self.members.score(member)
+        match self.members {
+            Members::Scored(zset) => zset.score(member),
+            Members::Plain(set) => set.contains(member).then_some(1.0),
+        }
     }
 
-    fn elements(&self) -> impl Iterator<Item = Scored<'a>> {
-        self.members.iter()
+    fn elements(&self) -> impl Iterator<Item = Scored<'_>> {
+        let set = match self.members {
+            Members::Scored(zset) => return Either::Left(zset.iter()),
+            Members::Plain(set) => set,
+        };
+        Either::Right(set.iter().enumerate().map(move |(index, member)| match member {
+            Member::Stored(member) => (member, 1.0),
+            Member::Digits(..) => (&*self.spelled.get_or_init(|| set.iter().collect())[index], 1.0),
+        }))
     }
 }
 

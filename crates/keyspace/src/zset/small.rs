@@ -4,15 +4,15 @@
 //! (score (8) | member, after its length)* | count (2)
 //! ```
 //!
-//! Scores are binary, so nothing is parsed. The count comes last, so that adding the highest score,
-//! as a log of timestamps does, is one splice.
+//! Scores are binary, so nothing is parsed. The layout is the [counted] one, so adding the highest
+//! score, as a log of timestamps does, is one splice.
 
 use std::ops::Range;
 
 use super::order::{Cut, Scored};
+use crate::counted;
 use crate::packed::{self, Items, Scratch};
 
-pub(super) const MAX_LEN: usize = u16::MAX as usize;
 const SCORE_BYTES: usize = size_of::<f64>();
 
 #[inline]
@@ -20,11 +20,6 @@ pub(super) fn push(out: &mut Scratch, (member, score): Scored<'_>) {
     // Redis's small encoding has no negative zero.
     out.extend_from_slice(&(score + 0.0).to_le_bytes());
     packed::push(out, member);
-}
-
-#[inline]
-pub(super) fn trailer(len: usize) -> [u8; 2] {
-    (len as u16).to_le_bytes()
 }
 
 /// The elements that remain to be walked over.
@@ -44,8 +39,8 @@ impl<'a> Small<'a> {
     /// The elements and their count. No bytes at all are an empty set.
     #[inline]
     pub(super) fn open(bytes: &'a [u8]) -> (Self, usize) {
-        let (rest, count) = bytes.split_last_chunk().unwrap_or((&[], &[0; 2]));
-        (Self { rest }, u16::from_le_bytes(*count).into())
+        let (rest, count) = counted::split(bytes);
+        (Self { rest }, count)
     }
 
     #[inline]
@@ -65,8 +60,7 @@ impl<'a> Small<'a> {
         loop {
             let start = walk;
             let (member, score) = walk.next()?;
-            // Members tend to share a prefix, so the last byte spares most comparisons.
-            if member.last() == wanted.last() && member == wanted {
+            if counted::is_same(member, wanted) {
                 return Some(Found { rank, score, bytes: self.offset_of(start)..self.offset_of(walk) });
             }
             rank += 1;

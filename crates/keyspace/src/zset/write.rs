@@ -6,6 +6,7 @@ use super::indexed::{Indexed, Taken};
 use super::order::{Cut, Scored, by_score};
 use super::read::{Encoding, ZsetRef};
 use super::small::{self, Small};
+use crate::counted;
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
 use crate::packed::Scratch;
@@ -14,7 +15,7 @@ use crate::value::{Kind, Value};
 
 #[inline]
 fn fits_packed(settings: &Settings, len: usize, member: &[u8]) -> bool {
-    len <= settings.zset_max_listpack_entries.min(small::MAX_LEN)
+    len <= settings.zset_max_listpack_entries.min(counted::MAX_COUNT)
         && member.len() <= settings.zset_max_listpack_value
 }
 
@@ -41,7 +42,7 @@ impl Db {
         }
         let mut bytes = Scratch::new();
         elements.iter().for_each(|&element| small::push(&mut bytes, element));
-        bytes.extend_from_slice(&small::trailer(elements.len()));
+        bytes.extend_from_slice(&counted::trailer(elements.len()));
         (!elements.is_empty()).then(|| Value::packed(Kind::Zset, bytes.into_vec()))
     }
 }
@@ -118,7 +119,7 @@ impl ZsetMut<'_> {
             return self.edit.put(Value::large(Kind::Zset, large), self.edit.deadline());
         }
         let (at, end, mut new) = (small.offset_at(Cut::after(element)), small.byte_len(), Scratch::new());
-        let trailer = small::trailer(len + 1);
+        let trailer = counted::trailer(len + 1);
         small::push(&mut new, element);
         match old {
             // One splice moves the element past those that lie between its two places.
@@ -150,7 +151,7 @@ impl ZsetMut<'_> {
         match view.encoding {
             Encoding::Small(small) => {
                 let Some(found) = small.find(member) else { return false };
-                self.remove_packed(found.bytes, view.len() - 1);
+                counted::remove(&mut self.edit, found.bytes);
             }
             Encoding::Large(large) => {
                 let lookup = large.look_up(member);
@@ -173,26 +174,16 @@ impl ZsetMut<'_> {
         let view = self.view();
         match (view.encoding, view.len() - ranks.len()) {
             (_, 0) => _ = self.edit.delete(),
-            (Encoding::Small(small), left) => self.remove_packed(small.bytes_of(ranks), left),
+            (Encoding::Small(small), _) => {
+                let run = small.bytes_of(ranks.clone());
+                counted::remove_run(&mut self.edit, run, ranks.len());
+            }
             (Encoding::Large(_), _) => {
                 while let before @ 1.. = ranks.len() {
                     self.change_large(|large| large.remove_run(&mut ranks));
                     self.edit.db.pace(before - ranks.len());
                 }
             }
-        }
-    }
-
-    /// Cuts out some elements' bytes, after which `left` elements remain.
-    fn remove_packed(&mut self, bytes: Range<usize>, left: usize) {
-        let (trailer, total) = (small::trailer(left), self.edit.bytes().len());
-        if left == 0 {
-            self.edit.delete();
-        } else if bytes.end + trailer.len() == total {
-            self.edit.splice(bytes.start..total, &trailer);
-        } else {
-            self.edit.splice(total - trailer.len()..total, &trailer);
-            self.edit.splice(bytes, &[]);
         }
     }
 
