@@ -5,6 +5,7 @@
 //!   RESP2 or RESP3.
 //! - [`number`] spells and reads numbers as the protocol does.
 
+mod grisu;
 mod inline;
 pub mod number;
 mod reply;

@@ -73,7 +73,7 @@ fn parse_hexadecimal(text: &[u8]) -> Option<f64> {
     Some(f64::from_bits(value.to_bits() as u64))
 }
 
-/// The shortest text that reads back as the same double, laid out as Redis does.
+/// A short text that reads back as the same double, with the digits and layout that Redis gives it.
 #[derive(Clone, Copy)]
 pub struct DoubleText {
     bytes: [u8; 32],
@@ -106,7 +106,7 @@ impl DoubleText {
         } else if value.is_infinite() {
             self.append(b"inf");
         } else {
-            let (significand, exponent) = shortest_decimal(value.abs());
+            let (significand, exponent) = crate::grisu::decimal(value.abs());
             self.append_decimal(itoa::Buffer::new().format(significand).as_bytes(), exponent);
         }
     }
@@ -154,25 +154,6 @@ impl Deref for DoubleText {
     fn deref(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
-}
-
-/// Splits a positive, finite double into the fewest digits that identify it and a power of ten.
-fn shortest_decimal(value: f64) -> (u64, i32) {
-    let mut buffer = ryu::Buffer::new();
-    let text = buffer.format_finite(value);
-    let (mantissa, mut exponent) = match text.split_once('e') {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse().expect("ryu writes an integer exponent")),
-        None => (text, 0),
-    };
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = whole.bytes().chain(fraction.bytes());
-    let mut significand = digits.fold(0u64, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-    exponent -= fraction.len() as i32;
-    while significand % 10 == 0 {
-        significand /= 10;
-        exponent += 1;
-    }
-    (significand, exponent)
 }
 
 #[cfg(test)]
@@ -232,6 +213,8 @@ mod tests {
             (0.1, "0.1"),
             (-2.5, "-2.5"),
             (1.0 / 3.0, "0.3333333333333333"),
+            (54.3749992649328, "54.374999264932796"),
+            (1.2345678901234568e20, "123456789012345680000"),
             (1e-6, "0.000001"),
             (1e-7, "1e-7"),
             (1.5e-6, "1.5e-6"),
