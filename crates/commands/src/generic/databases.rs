@@ -7,7 +7,10 @@ use crate::prelude::*;
 use crate::scan::{ScanOptions, name_matches, parse_cursor, start_page};
 
 fn reply_each(db: &Db, keys: Vec<&[u8]>, out: &mut impl Reply) {
-    keys.into_iter().inspect(|_| db.pace(1)).for_each(|key| out.bulk(key));
+    for key in keys {
+        out.bulk(key);
+        db.pace(1);
+    }
 }
 
 pub(super) fn keys(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
