@@ -10,6 +10,7 @@ int stock_lessthan(lua_State *L, const TValue *a, const TValue *b);
 void stock_gettable(lua_State *L, const TValue *table, TValue *key, StkId result);
 void stock_settable(lua_State *L, const TValue *table, TValue *key, StkId value);
 static int ipairsaux(lua_State *L);
+static int luaB_next(lua_State *L);
 
 INLINE int jump_offset(lua_State *L, Instruction jump) {
   int offset = GETARG_sBx(jump);
@@ -130,19 +131,26 @@ void moonshard_call(lua_State *L, StkId function, int wanted) {
   luaD_call(L, function, wanted);
 }
 
-/* Calls an iterator or a metamethod. A step of `ipairs` within the array part needs no frame. */
-INLINE void fast_call(lua_State *L, StkId function, int wanted) {
-  if (wanted == 2 && ttisfunction(function) && clvalue(function)->c.f == ipairsaux && ttistable(function + 1) &&
-      ttisnumber(function + 2)) {
-    Table *table = hvalue(function + 1);
+/* Takes a step of `ipairs` or `pairs` with no frame, unless that is unusual in some way. */
+INLINE _Bool iterate(lua_State *L, StkId function) {
+  if (!ttisfunction(function) || !ttistable(function + 1)) return 0;
+  Table *table = hvalue(function + 1);
+  if (clvalue(function)->c.f == ipairsaux && ttisnumber(function + 2)) {
     lua_Integer done = nvalue(function + 2);
-    if (likely((size_t)done < (size_t)table->sizearray && !ttisnil(&table->array[done]))) {
-      setnvalue(function, done + 1);
-      setobj2s(L, function + 1, &table->array[done]);
-      return;
-    }
+    if (unlikely((size_t)done >= (size_t)table->sizearray || ttisnil(&table->array[done]))) return 0;
+    setnvalue(function, done + 1);
+    setobj2s(L, function + 1, &table->array[done]);
+    return 1;
   }
-  moonshard_call(L, function, wanted);
+  int position = clvalue(function)->c.f == luaB_next ? position_after(L, table, function + 2) : -1;
+  if (position >= 0 && !moonshard_next_entry(L, table, position, function)) setnilvalue(function);
+  return position >= 0;
+}
+
+/* Calls the iterator of a `for`, or a metamethod, which is on top of the stack with its arguments. */
+INLINE void fast_call(lua_State *L, StkId function, int wanted) {
+  if (wanted > 2 || L->top != function + 3 || !iterate(L, function)) return moonshard_call(L, function, wanted);
+  L->top = function + wanted;
 }
 
 void luaV_gettable(lua_State *L, const TValue *table, TValue *key, StkId result) { stock_gettable(L, table, key, result); }

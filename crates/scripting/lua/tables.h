@@ -88,14 +88,41 @@ INLINE void store(lua_State *L, Table *table, const TValue *key, const TValue *v
 void moonshard_store(lua_State *L, Table *table, const TValue *key, const TValue *value) { store(L, table, key, value); }
 
 /* Where a traversal goes on after `key`, counting the array part first. -1 if the key is absent. */
-int moonshard_position_after(lua_State *L, Table *table, const TValue *key) {
+INLINE int position_after(lua_State *L, Table *table, const TValue *key) {
   if (ttisnil(key)) return 0;
   int index = arrayindex(key);
   if (0 < index && index <= table->sizearray) return index;
-  for (Node *node = mainposition(table, key); node; node = gnext(node), shared(L)->steps--) {
+  Node *node = ttisstring(key) ? hashstr(table, rawtsvalue(key)) : mainposition(table, key);
+  for (; node; node = gnext(node), shared(L)->steps--) {
     /* The collector may have marked the key dead, if its value was cleared meanwhile. */
-    _Bool same_object = iscollectable(key) && iscollectable(gkey(node)) && gcvalue(gkey(node)) == gcvalue(key);
-    if (same_object || luaO_rawequalObj(key2tval(node), key)) return table->sizearray + (node - table->node) + 1;
+    _Bool is_key = iscollectable(key) ? iscollectable(gkey(node)) && gcvalue(gkey(node)) == gcvalue(key)
+                                      : luaO_rawequalObj(key2tval(node), key);
+    if (is_key) return table->sizearray + (node - table->node) + 1;
   }
   return -1;
+}
+
+/* Writes the first key at or after `position`, and its value, to `entry`. Returns the position after
+ * them, or 0 at the end. */
+int moonshard_next_entry(lua_State *L, Table *table, int position, TValue *entry) {
+  for (; position < table->sizearray + sizenode(table); position++, shared(L)->steps--) {
+    if (position < table->sizearray) {
+      if (ttisnil(&table->array[position])) continue;
+      setnvalue(entry, position + 1);
+      setobj(L, entry + 1, &table->array[position]);
+    } else {
+      Node *node = gnode(table, position - table->sizearray);
+      if (ttisnil(gval(node))) continue;
+      setobj(L, entry, key2tval(node));
+      setobj(L, entry + 1, gval(node));
+    }
+    return position + 1;
+  }
+  return 0;
+}
+
+/* Leaves a bad key to stock Lua, which raises the error. */
+static int counted_next(lua_State *L, Table *table, StkId key) {
+  int position = position_after(L, table, key);
+  return position < 0 ? luaH_next(L, table, key) : moonshard_next_entry(L, table, position, key) > 0;
 }

@@ -79,6 +79,7 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #include "collection.h"
 #include "tables.h"
 
+#define luaH_next counted_next
 #define luaH_new moonshard_new_table
 #define luaH_get(table, key) find(L, table, key)
 #define luaH_getn(table) moonshard_length(L, table)

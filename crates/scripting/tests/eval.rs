@@ -188,6 +188,20 @@ fn shebangs_declare_flags() {
 }
 
 #[test]
+fn iteration_has_no_surprises() {
+    check(&[
+        (
+            "local t, n = {1, 2, a = 3, b = 4}, 0 for k, v in pairs(t) do t[k] = nil collectgarbage() n = n + v end return n",
+            ":10",
+        ),
+        ("local n = 0 for i in ipairs {5, 6, [3] = 7, [5] = 8} do n = n + i end return n", ":6"),
+        ("for k, v, extra in next, {7} do return {k, v, type(extra)} end", "*3 :1 :7 $3 nil"),
+        ("local t = setmetatable({a = 1}, {__add = next}) return {t + nil, type(t + 'a')}", "*2 $1 a $3 nil"),
+        ("for _ in next, {}, 'x' do end", "!ERR invalid key to 'next' script: SHA, on @user_script:1."),
+    ]);
+}
+
+#[test]
 fn tables_are_laid_out_as_on_redis() {
     check(&[(
         "local t, order = {}, {}

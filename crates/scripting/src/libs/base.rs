@@ -1,6 +1,6 @@
 //! The base functions that need a guard, that Redis changes, or that scripts call most.
 
-use crate::lua::{Collector, Frame, Index, Name, Native, Raise, Value, natives, up_to_zero};
+use crate::lua::{Collector, Frame, Index, Name, Raise, Value, natives, up_to_zero};
 
 /// These reach the host, run code unobserved, or change what outlives a run.
 const REMOVED: [&str; 6] = ["dofile", "loadfile", "print", "newproxy", "getfenv", "setfenv"];
@@ -12,16 +12,12 @@ pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
     }
     frame.set_functions(natives![
         "collectgarbage" => collectgarbage,
-        "next" => next,
         "pcall" => pcall,
         "tonumber" => tonumber,
         "tostring" => tostring,
         "type" => type_of,
         "unpack" => unpack,
-    ])?;
-    frame.push_native(Native::new(next), 0);
-    frame.push_native(Native::new(pairs), 1);
-    frame.set_field(-2, "pairs")
+    ])
 }
 
 fn collectgarbage(frame: &mut Frame<'_>) -> Result<usize, Raise> {
@@ -43,24 +39,6 @@ fn collectgarbage(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     };
     frame.push_number(result);
     Ok(1)
-}
-
-fn next(frame: &mut Frame<'_>) -> Result<usize, Raise> {
-    frame.check_table(1)?;
-    let mut cursor = frame.cursor_after(1, 2).ok_or_else(|| frame.bare_error("invalid key to 'next'"))?;
-    if frame.push_next(1, &mut cursor) {
-        return Ok(2);
-    }
-    frame.push_nil();
-    Ok(1)
-}
-
-fn pairs(frame: &mut Frame<'_>) -> Result<usize, Raise> {
-    frame.check_table(1)?;
-    frame.push_upvalue(1);
-    frame.push_copy(1);
-    frame.push_nil();
-    Ok(3)
 }
 
 /// As on Redis, an error table comes back as its text, which is what older scripts expect.

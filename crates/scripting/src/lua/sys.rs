@@ -263,7 +263,12 @@ unsafe extern "C" {
     pub fn moonshard_find(thread: *mut Thread, table: *mut Table, key: *const Slot) -> *const Slot;
     pub fn moonshard_length(thread: *mut Thread, table: *mut Table) -> c_int;
     pub fn moonshard_store(thread: *mut Thread, table: *mut Table, key: *const Slot, value: *const Slot);
-    pub fn moonshard_position_after(thread: *mut Thread, table: *mut Table, key: *const Slot) -> c_int;
+    pub fn moonshard_next_entry(
+        thread: *mut Thread,
+        table: *mut Table,
+        position: c_int,
+        entry: *mut [Slot; 2],
+    ) -> c_int;
     pub fn moonshard_open_region(thread: *mut Thread);
     pub fn moonshard_free_region(thread: *mut Thread);
     pub fn moonshard_forget_strings(thread: *mut Thread);

@@ -17,7 +17,7 @@ const BLACK: u8 = 1 << 2;
 
 /// A place in a traversal.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor(usize);
+pub(crate) struct Cursor(i32);
 
 impl Table {
     /// The place of item `position`, if it is in the array part.
@@ -201,7 +201,7 @@ impl Frame<'_> {
     }
 
     /// Pops a value into `table[position]`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_item(&mut self, table: Index, position: i64) -> Result<(), Raise> {
         let (table, value) = (self.writable(table)?, self.pop_slot());
         self.store_item(table, position, value);
@@ -236,36 +236,15 @@ impl Frame<'_> {
     /// Pushes the next key and its value, in the order of `pairs`. At the end, pushes nothing.
     #[inline]
     pub(crate) fn push_next(&mut self, table: Index, cursor: &mut Cursor) -> bool {
-        // SAFETY: the table is on the stack.
-        let Table { array, array_len, nodes, log_nodes, .. } = *unsafe { &*self.table(table) };
-        let array_len = array_len as usize;
-        while cursor.0 < array_len + (1 << log_nodes) {
-            let at = cursor.0;
-            cursor.0 += 1;
-            self.owe(1);
-            // SAFETY: `at` is within the array, or the rest of it is within the nodes.
-            let (key, value) = unsafe {
-                match at.checked_sub(array_len) {
-                    None => (Slot::number(cursor.0 as f64), *array.add(at)),
-                    Some(node) => ((*nodes.add(node)).key, (*nodes.add(node)).value),
-                }
-            };
-            if value.tag != ffi::LUA_TNIL {
-                self.push_slot(key);
-                self.push_slot(value);
-                return true;
-            }
+        let mut entry = [Slot::NIL; 2];
+        // SAFETY: the table is on the stack, and any position that is not negative will do.
+        let after =
+            unsafe { sys::moonshard_next_entry(self.thread, self.table(table), cursor.0, &mut entry) };
+        if after > 0 {
+            cursor.0 = after;
+            entry.into_iter().for_each(|slot| self.push_slot(slot));
         }
-        false
-    }
-
-    /// Where a traversal goes on after the key at `key`, if that is nil or in the table.
-    #[inline]
-    pub(crate) fn cursor_after(&mut self, table: Index, key: Index) -> Option<Cursor> {
-        // SAFETY: both are on the stack.
-        let position =
-            unsafe { sys::moonshard_position_after(self.thread, self.table(table), &self.slot(key)) };
-        usize::try_from(position).ok().map(Cursor)
+        after > 0
     }
 
     /// Pushes the metatable of any value, if it has one.

@@ -4,7 +4,7 @@ use resp::{Protocol, Reply, RespWriter};
 
 use crate::Limit;
 use crate::failure::MAX_REPLY_DEPTH;
-use crate::lua::{Cursor, Frame, Name, Raise, Value, steps_for, to_integer, up_to_zero};
+use crate::lua::{Cursor, Frame, Name, Raise, Value, to_integer, up_to_zero};
 
 /// A string this long is checked against the quota before it is copied, and not at the next poll.
 const LONG_TEXT_BYTES: usize = 4096;
@@ -13,10 +13,10 @@ const LONG_TEXT_BYTES: usize = 4096;
 #[inline]
 pub(crate) fn write_reply(frame: &mut Frame<'_>, out: &mut RespWriter) -> Result<(), Raise> {
     let has_booleans = frame.session().protocol == Protocol::Resp3;
+    frame.hold_bytes(0);
     let mut writer = Writer { start: out.len(), frame, out, has_booleans };
     writer.value(0)?;
-    writer.reserve(0)?;
-    if out.is_full() { Err(frame.exceed(Limit::ReplySize)) } else { Ok(()) }
+    frame.check_memory(0)
 }
 
 struct Writer<'a, 'f> {
@@ -27,38 +27,38 @@ struct Writer<'a, 'f> {
 }
 
 impl Writer<'_, '_> {
-    /// Counts what has been written against the quota, and checks that `bytes` more fit.
+    /// Checks that `bytes` more fit in the quota.
     #[inline]
     fn reserve(&mut self, bytes: usize) -> Result<(), Raise> {
-        self.frame.hold_bytes(self.out.len() - self.start);
+        self.settle()?;
         self.frame.check_memory(bytes)
     }
 
     /// Writes and pops the value on top of the stack.
-    #[inline(always)]
+    #[inline]
     fn value(&mut self, depth: usize) -> Result<(), Raise> {
-        let mut steps = 4;
         match self.frame.get(-1) {
-            Value::Number(number) => self.out.integer(to_integer(number)),
-            Value::String(text) if text.len() < LONG_TEXT_BYTES => {
-                self.out.bulk(text);
-                steps += steps_for(text.len());
-            }
-            Value::String(_) => self.text(|out, text| out.bulk(text))?,
             Value::Table => self.table(depth + 1)?,
-            Value::Boolean(value) if self.has_booleans => self.out.boolean(value),
-            Value::Boolean(true) => self.out.integer(1),
-            _ => self.out.null(),
+            value if write_small(value, self.out, self.has_booleans) => {}
+            _ => self.text(|out, text| out.bulk(text))?,
         }
         self.frame.pop(1);
-        self.frame.hold_bytes(self.out.len() - self.start);
-        self.frame.charge(steps)
+        self.settle()
+    }
+
+    /// Counts what has been written since the last time as memory and as work.
+    #[inline]
+    fn settle(&mut self) -> Result<(), Raise> {
+        let written = self.out.len() - self.start;
+        let added = written - self.frame.held_bytes();
+        self.frame.hold_bytes(written);
+        // A full sink drops strings, so the quota would never end a wide reply of them.
+        if self.out.is_full() { Err(self.frame.exceed(Limit::ReplySize)) } else { self.frame.charge(added) }
     }
 
     /// Lets `write` copy the string on top of the stack, once there is room for it.
     fn text(&mut self, write: impl FnOnce(&mut RespWriter, &[u8])) -> Result<(), Raise> {
         let len = self.frame.coerce_to_bytes(-1).map_or(0, <[u8]>::len);
-        self.frame.owe(steps_for(len));
         self.reserve(len)?;
         write(self.out, self.frame.coerce_to_bytes(-1).unwrap_or_default());
         Ok(())
@@ -71,11 +71,15 @@ impl Writer<'_, '_> {
         if self.frame.may_have_fields(-1) && self.wrapper(depth)? {
             return Ok(());
         }
-        let len = self.frame.sequence_len(-1);
+        let (table, len) = (self.frame.top(), self.frame.sequence_len(-1));
         self.out.array(len);
         for position in 1..len as i64 + 1 {
-            self.frame.push_item(-1, position);
-            self.value(depth)?;
+            if !write_small(self.frame.item(table, position), self.out, self.has_booleans) {
+                self.frame.push_item(table, position);
+                self.value(depth)?;
+            } else if position % 64 == 0 {
+                self.settle()?;
+            }
         }
         Ok(())
     }
@@ -139,6 +143,20 @@ impl Writer<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// Writes any value but a table or a long string, for which it returns false.
+#[inline(always)]
+fn write_small(value: Value<'_>, out: &mut RespWriter, has_booleans: bool) -> bool {
+    match value {
+        Value::String(text) if text.len() < LONG_TEXT_BYTES => out.bulk(text),
+        Value::Number(number) => out.integer(to_integer(number)),
+        Value::String(_) | Value::Table => return false,
+        Value::Boolean(value) if has_booleans => out.boolean(value),
+        Value::Boolean(true) => out.integer(1),
+        _ => out.null(),
+    }
+    true
 }
 
 fn write_big_number(out: &mut RespWriter, digits: &[u8]) {

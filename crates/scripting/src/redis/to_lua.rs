@@ -87,16 +87,21 @@ impl LuaReply {
     fn value(&mut self, bytes: usize, push: impl FnOnce(&mut Frame<'static>)) {
         if self.admits(bytes) {
             push(&mut self.frame);
-            if !self.open.is_empty() {
-                self.file();
+            match self.open.last_mut() {
+                None => {}
+                Some(Open { kind: Kind::Array, received, expected }) if *received + 1 < *expected => {
+                    *received += 1;
+                    self.frame.set_item(-2, *received as i64).expect("the table is new");
+                }
+                Some(_) => self.file(),
             }
         }
     }
 
+    #[inline(never)]
     fn file(&mut self) {
         while let Some(open) = self.open.last_mut() {
             open.received += 1;
-            self.frame.owe(8);
             let stored = match open.kind {
                 Kind::Array => self.frame.set_item(-2, open.received as i64),
                 Kind::Map if open.received % 2 == 1 => Ok(()),
@@ -127,6 +132,7 @@ impl LuaReply {
                 close(frame, kind);
             });
         } else if self.admits(0) {
+            self.frame.owe(expected.saturating_mul(8));
             self.frame.push_table(items, 0);
             self.open.push(Open { kind, received: 0, expected });
         }
