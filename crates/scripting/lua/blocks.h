@@ -42,7 +42,8 @@ OUTLINE void *resize_large_block(lua_State *L, void *block, size_t old_bytes, si
 }
 
 INLINE void *resize_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
-  if (unlikely(old_bytes > SMALL_BYTES || bytes > SMALL_BYTES)) return resize_large_block(L, block, old_bytes, bytes);
+  if (unlikely(old_bytes > SMALL_BYTES || bytes > SMALL_BYTES))
+    return resize_large_block(L, block, old_bytes, bytes);
   void *resized = bytes ? take_block(L, bytes) : NULL;
   if (old_bytes) {
     if (bytes) memcpy(resized, block, old_bytes < bytes ? old_bytes : bytes);

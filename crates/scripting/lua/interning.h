@@ -47,7 +47,8 @@ INLINE TString *add_string(lua_State *L, GCObject **bucket, const char *text, si
   Shared *s = shared(L);
   stringtable *table = &G(L)->strt;
   TString *string = luaM_malloc(L, sizeof(TString) + length + 1);
-  *string = (TString){.tsv = {.next = *bucket, .tt = LUA_TSTRING, .marked = luaC_white(G(L)), .hash = hash, .len = length}};
+  *string = (TString){.tsv = {.next = *bucket, .tt = LUA_TSTRING, .hash = hash, .len = length}};
+  string->tsv.marked = luaC_white(G(L));
   char *bytes = (char *)(string + 1);
   memcpy(bytes, text, length);
   bytes[length] = 0;
@@ -57,7 +58,8 @@ INLINE TString *add_string(lua_State *L, GCObject **bucket, const char *text, si
       s->new_strings = luaM_growaux_(L, s->new_strings, &s->new_capacity, sizeof(TString *), MAX_INT, "");
     s->new_strings[s->new_count++] = string;
   }
-  if (unlikely(s->unsplit_buckets | (++table->nuse > table->size && table->size <= MAX_INT / 2))) grow_string_table(L);
+  _Bool is_crowded = ++table->nuse > table->size && table->size <= MAX_INT / 2;
+  if (unlikely(is_crowded || s->unsplit_buckets)) grow_string_table(L);
   return string;
 }
 
@@ -67,9 +69,10 @@ TString *luaS_newlstr(lua_State *L, const char *text, size_t length) {
   GCObject **bucket = bucket_of(L, hash);
   shared(L)->steps -= 4 + length / BYTES_PER_STEP;
   for (GCObject *known = *bucket; known; known = known->gch.next) {
-    if (known->ts.tsv.hash == hash && known->ts.tsv.len == length && !memcmp(getstr(&known->ts), text, length)) {
+    TString *string = &known->ts;
+    if (string->tsv.hash == hash && string->tsv.len == length && !memcmp(getstr(string), text, length)) {
       if (isdead(G(L), known)) changewhite(known);
-      return &known->ts;
+      return string;
     }
     shared(L)->steps -= 8;
   }

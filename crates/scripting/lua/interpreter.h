@@ -50,7 +50,8 @@ INLINE int fast_equal(lua_State *L, const TValue *a, const TValue *b) {
 
 /* A concatenation takes its length twice: in the buffer, and as a string. */
 INLINE char *concat_space(lua_State *L, Mbuffer *buffer, size_t bytes) {
-  if (unlikely(bytes > 16 * 1024)) poll_host(L, bytes + (bytes > buffer->buffsize ? bytes - buffer->buffsize : 0));
+  if (unlikely(bytes > 16 * 1024))
+    poll_host(L, bytes + (bytes > buffer->buffsize ? bytes - buffer->buffsize : 0));
   return luaZ_openspace(L, buffer, bytes);
 }
 
@@ -67,7 +68,8 @@ INLINE void fast_gettable(lua_State *L, const TValue *table, TValue *key, StkId 
 
 INLINE void fast_settable(lua_State *L, const TValue *table, TValue *key, StkId value) {
   _Bool plain_key = ttisstring(key) || (ttisnumber(key) && !isnan(nvalue(key)));
-  if (likely(plain_key && ttistable(table) && !hvalue(table)->metatable)) store(L, writable(L, hvalue(table)), key, value);
+  if (likely(plain_key && ttistable(table) && !hvalue(table)->metatable))
+    store(L, writable(L, hvalue(table)), key, value);
   else stock_settable(L, table, key, value);
 }
 
@@ -149,12 +151,14 @@ INLINE _Bool iterate(lua_State *L, StkId function) {
 
 /* Calls the iterator of a `for`, or a metamethod, which is on top of the stack with its arguments. */
 INLINE void fast_call(lua_State *L, StkId function, int wanted) {
-  if (wanted > 2 || L->top != function + 3 || !iterate(L, function)) return moonshard_call(L, function, wanted);
+  if (wanted > 2 || L->top != function + 3 || !iterate(L, function))
+    return moonshard_call(L, function, wanted);
   L->top = function + wanted;
 }
 
-void luaV_gettable(lua_State *L, const TValue *table, TValue *key, StkId result) { stock_gettable(L, table, key, result); }
-void luaV_settable(lua_State *L, const TValue *table, TValue *key, StkId value) { stock_settable(L, table, key, value); }
+/* For lapi.c, since the definitions in lvm.c get other names. */
+void luaV_gettable(lua_State *L, const TValue *t, TValue *key, StkId to) { stock_gettable(L, t, key, to); }
+void luaV_settable(lua_State *L, const TValue *t, TValue *key, StkId val) { stock_settable(L, t, key, val); }
 int luaV_lessthan(lua_State *L, const TValue *a, const TValue *b) { return fast_lessthan(L, a, b); }
 
 #undef GETARG_sBx
@@ -164,7 +168,8 @@ int luaV_lessthan(lua_State *L, const TValue *a, const TValue *b) { return fast_
 #undef equalobj
 #define equalobj fast_equal
 #undef tonumber
-#define tonumber(value, to) (ttisnumber(value) || (spend_on_text(L, value), (value = luaV_tonumber(value, to))))
+#define tonumber(value, to) \
+  (ttisnumber(value) || (spend_on_text(L, value), (value = luaV_tonumber(value, to))))
 #define strcoll strcmp
 #define luaZ_openspace concat_space
 #define luaD_precall fast_precall

@@ -39,7 +39,8 @@ INLINE const TValue *find(lua_State *L, Table *table, const TValue *key) {
   }
   if (likely(ttisnumber(key))) {
     int index = (int)nvalue(key);
-    if (likely((unsigned)index - 1 < (unsigned)table->sizearray && index == nvalue(key))) return &table->array[index - 1];
+    if (likely((unsigned)index - 1 < (unsigned)table->sizearray && index == nvalue(key)))
+      return &table->array[index - 1];
   }
   return ttisnil(key) ? luaO_nilobject : find_hashed(L, table, key);
 }
@@ -85,7 +86,9 @@ INLINE void store(lua_State *L, Table *table, const TValue *key, const TValue *v
   luaC_barriert(L, table, value);
 }
 
-void moonshard_store(lua_State *L, Table *table, const TValue *key, const TValue *value) { store(L, table, key, value); }
+void moonshard_store(lua_State *L, Table *table, const TValue *key, const TValue *value) {
+  store(L, table, key, value);
+}
 
 /* Where a traversal goes on after `key`, counting the array part first. -1 if the key is absent. */
 INLINE int position_after(lua_State *L, Table *table, const TValue *key) {

@@ -3,7 +3,8 @@
 use crate::script::shebang_len;
 use crate::{Digest, Failure, ScriptFlags};
 
-pub(crate) const BAD_NAME: &str = "Library names can only contain letters, numbers, or underscores(_) and must be at least one character long";
+pub(crate) const BAD_NAME: &str = "Library names can only contain letters, numbers, or underscores(_) \
+                                   and must be at least one character long";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {

@@ -3,6 +3,7 @@
 //! - [`State`] owns a Lua state, and lends it to one run at a time.
 //! - [`Frame`] is the stack of a running library function, or of the run itself. Its methods are
 //!   spread by topic over `frame`, `tables`, `arguments`, `calls`, `meter` and `inspect`.
+//! - `sys`, `allocator` and `text` are the two sides' view of each other.
 //! - [`Native`] makes a `fn(&mut Frame) -> Result<usize, Raise>` callable from Lua.
 //!
 //! Invariant: Lua's `longjmp` never crosses a Rust frame that owns anything. Allocation under a Rust
