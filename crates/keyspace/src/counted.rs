@@ -25,10 +25,16 @@ pub(crate) fn trailer(count: usize) -> [u8; TRAILER_BYTES] {
 /// Equality that seldom needs a call: names that differ mostly do so in length or at one end.
 #[inline]
 pub(crate) fn is_same(first: &[u8], second: &[u8]) -> bool {
-    first.len() == second.len()
-        && first.last() == second.last()
-        && first.first() == second.first()
-        && first == second
+    if first.len() != second.len() {
+        return false;
+    }
+    let ends = |name: &[u8]| Some((*name.first_chunk::<4>()?, *name.last_chunk::<4>()?));
+    match (ends(first), ends(second)) {
+        (Some(one), Some(other)) => {
+            one.1 == other.1 && one.0 == other.0 && (first.len() <= 8 || first == second)
+        }
+        _ => first.last() == second.last() && first.iter().zip(second).all(|(one, other)| one == other),
+    }
 }
 
 /// The range of an element's whole encoding.

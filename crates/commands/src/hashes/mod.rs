@@ -170,7 +170,10 @@ fn write_fields<R: Reply>(
     let hash = db.hash(key)?;
     start(out, hash.map_or(0, HashRef::len));
     if let Some(hash) = hash {
-        hash.iter().inspect(|_| db.pace(1)).for_each(|field| write(out, field));
+        hash.iter().for_each(|field| {
+            write(out, field);
+            db.pace(1);
+        });
     }
     Ok(())
 }
@@ -229,21 +232,22 @@ fn hrandfield(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 }
 
 fn hscan(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let mut cursor = scan::parse_cursor(args[2])?;
-    let mut page = SmallVec::<[&[u8]; 64]>::new();
+    let cursor = scan::parse_cursor(args[2])?;
+    let (mut page, mut next_cursor) = (SmallVec::<[&[u8]; 64]>::new(), 0);
     if let Some(hash) = db.hash(args[1])? {
         let options = ScanOptions::parse(&args[3..], Some(Kind::Hash))?;
-        cursor = hash.scan(cursor, options.count, |field| {
+        next_cursor = hash.scan(cursor, options.count, |field| {
             db.pace(1);
             if options.accepts(db, field.name) {
                 page.push(field.name);
                 page.extend(options.with_values.then_some(field.value));
             }
         });
-    } else {
-        cursor = 0;
     }
-    scan::start_page(out, cursor, page.len());
-    page.iter().inspect(|_| db.pace(1)).for_each(|text| out.bulk(text));
+    scan::start_page(out, next_cursor, page.len());
+    for text in page {
+        out.bulk(text);
+        db.pace(1);
+    }
     Ok(())
 }

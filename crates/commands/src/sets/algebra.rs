@@ -11,18 +11,19 @@ use crate::prelude::*;
 /// `None` stands for a missing key.
 type Operands<'a> = SmallVec<[Option<SetRef<'a>>; 4]>;
 type Operation = for<'a> fn(&Db, Operands<'a>) -> Vec<Member<'a>>;
+/// A set with its length, unless it would be empty.
+type Stored = Option<(Value<'static>, usize)>;
 
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     let reader = |name, handler| Command::new(name, AtLeast(2), READ | UNORDERED, Keys::From(1), handler);
-    let writer = |name, handler| Command::new(name, AtLeast(3), WRITE | GROWS, Keys::From(1), handler);
     vec![
         Command::new("sintercard", AtLeast(3), READ, Keys::Counted(1), sintercard),
         reader("sinter", |db, args, out| reply(db, args, out, intersection)),
         reader("sunion", |db, args, out| reply(db, args, out, union)),
         reader("sdiff", |db, args, out| reply(db, args, out, difference)),
-        writer("sinterstore", |db, args, out| store(db, args, out, intersection, "sinterstore")),
-        writer("sunionstore", |db, args, out| store(db, args, out, union, "sunionstore")),
-        writer("sdiffstore", |db, args, out| store(db, args, out, difference, "sdiffstore")),
+        Command::new("sinterstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sinterstore),
+        Command::new("sunionstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sunionstore),
+        Command::new("sdiffstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sdiffstore),
     ]
 }
 
@@ -37,16 +38,43 @@ fn reply(db: &Db, args: &[&[u8]], out: &mut impl Reply, operation: Operation) ->
     Ok(())
 }
 
+fn to_value(db: &Db, members: &[Member<'_>]) -> Stored {
+    Value::set(members.iter().copied().inspect(|_| db.pace(2)), db.settings())
+        .map(|value| (value, members.len()))
+}
+
+/// Starts from the largest set if that is large, which spares hashing its members.
+fn union_value(db: &Db, sets: Operands<'_>) -> Stored {
+    let (index, largest) = sets.iter().enumerate().max_by_key(|(_, set)| set.map(SetRef::len))?;
+    let others = sets[..index].iter().chain(&sets[index + 1..]).flatten().flat_map(|set| set.iter());
+    let extended = (*largest)?.extended(others.inspect(|_| db.pace(2)), db.settings());
+    extended.or_else(|| to_value(db, &union(db, sets)))
+}
+
+fn sinterstore(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let result = to_value(db, &intersection(db, operands(db, &args[2..])?));
+    store(db, args[1], result, "sinterstore", out)
+}
+
+fn sunionstore(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let result = union_value(db, operands(db, &args[2..])?);
+    store(db, args[1], result, "sunionstore", out)
+}
+
+fn sdiffstore(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let result = to_value(db, &difference(db, operands(db, &args[2..])?));
+    store(db, args[1], result, "sdiffstore", out)
+}
+
 fn store(
     db: &mut Db,
-    args: &[&[u8]],
-    out: &mut impl Reply,
-    operation: Operation,
+    destination: &[u8],
+    result: Stored,
     event: &'static str,
+    out: &mut impl Reply,
 ) -> Outcome {
-    let (destination, members) = (args[1], operation(db, operands(db, &args[2..])?));
-    out.count(members.len());
-    if let Some(value) = Value::set(members.iter().copied().inspect(|_| db.pace(2)), db.settings()) {
+    out.count(result.as_ref().map_or(0, |(_, len)| *len));
+    if let Some((value, _)) = result {
         db.store(destination, value, Ttl::Clear);
         db.notify(Events::SET, event, destination);
     } else if db.delete(destination) {
@@ -89,11 +117,25 @@ fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = M
     })
 }
 
+/// Faster than `collect`, which resumes the nested iterators for every member.
+fn gather<'a>(members: impl Iterator<Item = Member<'a>>) -> Vec<Member<'a>> {
+    let mut gathered = Vec::with_capacity(16);
+    members.for_each(|member| gathered.push(member));
+    gathered
+}
+
 fn intersection<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
-    common_members(db, sets).collect()
+    gather(common_members(db, sets))
 }
 
 fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+    /// Up to this many large sets, asking the earlier ones costs less than building an index.
+    const FEW_SETS: usize = 3;
+    if sets.len() <= FEW_SETS && sets.iter().flatten().all(|set| !set.is_packed() && !set.is_integers()) {
+        let parts =
+            sets.iter().enumerate().filter_map(|(index, set)| Some(absent_from(db, (*set)?, &sets[..index])));
+        return gather(parts.flatten());
+    }
     let mut members = Distinct::of(db, &sets).members;
     if members.len() <= db.settings().set_max_intset_entries
         && sets.iter().flatten().all(|set| set.is_integers())
@@ -105,15 +147,25 @@ fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
 
 fn difference<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
     let (Some(first), others) = (sets[0], &sets[1..]) else { return Vec::new() };
-    let members = first.iter().inspect(|_| db.pace(1));
     let others: Operands = others.iter().copied().filter(Option::is_some).collect();
     // Asking every other set about every member would be quadratic if there are many small ones.
     if first.len().saturating_mul(others.len()) / 4 <= first.len() + total_len(&others) {
-        members.filter(|member| !others.iter().flatten().any(|&set| contains(db, set, member))).collect()
+        gather(absent_from(db, first, &others))
     } else {
         let excluded = Distinct::of(db, &others);
-        members.filter(|member| !excluded.contains(member)).collect()
+        gather(first.iter().inspect(|_| db.pace(1)).filter(|member| !excluded.contains(member)))
     }
+}
+
+fn absent_from<'a>(
+    db: &Db,
+    set: SetRef<'a>,
+    others: &[Option<SetRef<'_>>],
+) -> impl Iterator<Item = Member<'a>> {
+    set.iter().filter(move |member| {
+        db.pace(1);
+        !others.iter().flatten().any(|&other| contains(db, other, member))
+    })
 }
 
 fn total_len(sets: &[Option<SetRef<'_>>]) -> usize {

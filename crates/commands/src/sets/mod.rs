@@ -163,7 +163,10 @@ fn write_all(db: &Db, set: Option<SetRef<'_>>, out: &mut impl Reply) {
 
 #[inline]
 fn write_members<'a>(db: &Db, members: impl IntoIterator<Item = Member<'a>>, out: &mut impl Reply) {
-    members.into_iter().inspect(|_| db.pace(1)).for_each(|member| out.bulk(&member));
+    members.into_iter().for_each(|member| {
+        out.bulk(&member);
+        db.pace(1);
+    });
 }
 
 impl<'a> Population for SetRef<'a> {

@@ -26,7 +26,8 @@ fn numbered(index: usize) -> Vec<u8> {
 
 #[test]
 fn a_set_behaves_like_its_model() {
-    let spellings: [(fn(usize) -> Vec<u8>, usize, &str); 4] = [
+    type Spelling = fn(usize) -> Vec<u8>;
+    let spellings: [(Spelling, usize, &str); 4] = [
         (|index| (index as i64 - 99).pow(5).to_string().into_bytes(), 300, "intset"),
         (numbered, 100, "listpack"),
         (|index| index.to_string().into_bytes(), 2000, "hashtable"),

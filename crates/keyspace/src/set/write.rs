@@ -67,6 +67,24 @@ fn table_of<M: Deref<Target = [u8]>>(members: impl Iterator<Item = M>) -> Value<
     Value::large(Kind::Set, table)
 }
 
+impl SetRef<'_> {
+    /// A new set with these members too, which shares this one's chunks, and its length. `None` if this
+    /// one is small, since the result might then have a small form.
+    pub fn extended<'m>(
+        self,
+        members: impl Iterator<Item = Member<'m>>,
+        settings: &Settings,
+    ) -> Option<(Value<'static>, usize)> {
+        let Form::Table(table) = self.0 else { return None };
+        (table.len() > settings.set_max_intset_entries.max(settings.set_max_listpack_entries)).then(|| {
+            let mut table = table.clone();
+            members.for_each(|member| _ = table.insert(&member));
+            let len = table.len();
+            (Value::large(Kind::Set, table), len)
+        })
+    }
+}
+
 impl Db {
     /// Opens a set, present or not.
     #[inline]

@@ -8,7 +8,11 @@ use crate::record::Record;
 
 impl Table {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Record> + Clone {
-        self.segments.iter().flat_map(|segment| segment.records.iter())
+        self.segments.iter().flat_map(|segment| {
+            // Touching the records in a tight loop lets their cache misses overlap.
+            std::hint::black_box(segment.records.iter().map(Record::usage).fold(0, u32::wrapping_add));
+            segment.records.iter()
+        })
     }
 
     /// Visits about `count` records from `position` on in hash order, and returns where to go on, or
