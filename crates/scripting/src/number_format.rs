@@ -9,6 +9,9 @@ use std::ops::Deref;
 /// The most significant digits that [`format_g`] gives, and enough to tell any two doubles apart.
 pub(crate) const MAX_PRECISION: usize = 17;
 
+/// What spelling a number costs a script, in steps.
+pub(crate) const NUMBER_STEPS: usize = 32;
+
 const POWERS_OF_TEN: [u64; 20] = powers_of(10);
 const POWERS_OF_FIVE: [u64; 28] = powers_of(5);
 

@@ -3,7 +3,7 @@
 
 use resp::Protocol;
 
-use crate::libs::Random;
+use crate::libs::{JsonSettings, Random};
 use crate::redis::Registrations;
 
 #[derive(Default)]
@@ -11,6 +11,10 @@ pub(crate) struct Session {
     /// What `redis.setresp` chose.
     pub protocol: Protocol,
     pub random: Random,
+    /// The settings of the global `cjson`.
+    pub json: JsonSettings,
+    /// An empty buffer that libraries build strings in.
+    pub scratch: Vec<u8>,
     /// Where the error that ends the run was raised, as "source:line".
     pub error_site: Option<Vec<u8>>,
     /// Present while a library is loading.
@@ -22,6 +26,7 @@ impl Session {
     pub(crate) fn end_run(&mut self) {
         self.protocol = Protocol::Resp2;
         self.random.unseed();
+        self.json = JsonSettings::default();
         self.error_site = None;
     }
 }

@@ -160,3 +160,101 @@ fn replies_are_bounded_in_depth_and_size() {
         }
     });
 }
+
+/// Tables that are small in memory, and endless when written out.
+const WIDE: &str = "local wide, cycle = {}, {}
+    for i = 1, 40 do wide, cycle[i] = {wide, wide, wide, wide, key = wide}, cycle end";
+
+#[test]
+fn library_functions_can_be_stopped() {
+    for runaway in [
+        "pcall(string.find, ('a'):rep(40), ('a*'):rep(40) .. 'b')",
+        "pcall(string.match, ('a'):rep(40), ('.-'):rep(40) .. 'b')",
+        "pcall(string.gsub, ('a'):rep(40), ('a?'):rep(40) .. ('a'):rep(40) .. 'b', '')",
+        "pcall(string.gmatch(('('):rep(1e5), '%b()'))",
+        "pcall(string.find, ('a'):rep(1e5), '(a*)%1b')",
+        "pcall(string.find, ('a'):rep(1e5), 'a[' .. ('b'):rep(1e5) .. ']')",
+        "pcall(string.gsub, ('a'):rep(1e5), '(b?)', ('%1'):rep(1e5))",
+        "pcall(string.rep, 'x', 6e7)",
+        "pcall(table.insert, {}, -2 ^ 31, 1)",
+        "pcall(cjson.encode, wide)",
+        "cjson.encode_sparse_array(false, 0) pcall(cjson.encode, {[2 ^ 31 - 1] = 1})",
+        "pcall(cmsgpack.pack, wide)",
+        "pcall(cmsgpack.pack, cycle)",
+    ] {
+        let mut lua = Lua::default();
+        lua.host.patience = Some(50);
+        check_ends(lua, &format!("{WIDE} {runaway}"), Failure::Stopped);
+    }
+}
+
+#[test]
+fn library_functions_poll_in_proportion_to_their_work() {
+    let setup = "local s, t = ('1'):rep(2 ^ 20), {} for i = 1, 2 ^ 16 do t[i] = '' end
+        local blanks, quoted = (' '):rep(2 ^ 20) .. 1, '\"' .. s .. '\"'
+        local json, packed = cjson.encode(t), cmsgpack.pack(t)";
+    let polls = |operation: &str| {
+        let mut lua = Lua::default();
+        lua.try_eval(&format!("{setup} {operation}"), &[]).unwrap();
+        lua.host.polls
+    };
+    let idle = polls("");
+    for operation in [
+        "s:upper()",
+        "s:lower()",
+        "s:reverse()",
+        "s:find('12', 1, true)",
+        "s:find('%s')",
+        "s:format()",
+        "('%q'):format(s)",
+        "table.sort(t)",
+        "table.concat(t)",
+        "table.insert(t, 1, '')",
+        "table.remove(t, 1)",
+        "table.maxn(t)",
+        "table.foreach(t, function() end)",
+        "table.foreachi(t, function() end)",
+        "cjson.encode(s)",
+        "cjson.decode(blanks)",
+        "cjson.decode(quoted)",
+        "cjson.decode(json)",
+        "cmsgpack.unpack(packed)",
+        "struct.size(blanks)",
+    ] {
+        assert!(polls(&format!("local _ = {operation}")) >= idle + 5, "{operation}");
+    }
+}
+
+#[test]
+fn library_functions_end_at_the_quota() {
+    for hog in [
+        "pcall(string.rep, 'x', 2 ^ 31 - 1)",
+        "pcall(string.rep, s, 2 ^ 31 - 1)",
+        "pcall(string.gsub, s, '.', s)",
+        "pcall(string.match, s, ('(.'):rep(32) .. '*' .. (')'):rep(32))",
+        "local function nest() return ('ab'):gsub('.', function(c) return c == 'a' and s or nest() end) end pcall(nest)",
+        "pcall(string.format, ('%s'):rep(8), s, s, s, s, s, s, s, s)",
+        "pcall(table.concat, {1, 2, 3, 4, 5, 6, 7, 8}, s)",
+        "pcall(struct.pack, 'ssssssss', s, s, s, s, s, s, s, s)",
+        "pcall(cjson.encode, wide)",
+        "pcall(cjson.decode, '[' .. ('{},'):rep(2e5) .. '1]')",
+        "pcall(cmsgpack.pack, cycle)",
+        "pcall(cmsgpack.unpack, '\\221\\255\\255\\255\\255' .. ('\\144'):rep(2e5))",
+    ] {
+        let source = format!("{WIDE} local s = ('x'):rep(1e6) {hog}");
+        let lua = check_ends(with_quota(), &source, Failure::Limit(Limit::Memory));
+        assert!(lua.host.peak_heap_bytes < 3 * QUOTA_BYTES, "{hog} took {}", lua.host.peak_heap_bytes);
+    }
+    let mut lua = with_quota();
+    assert_eq!(lua.eval("return (''):rep(2 ^ 31 - 1)"), "$0");
+    assert_eq!(lua.host.polls, 0);
+    assert_eq!(lua.eval("local s = ('x'):rep(1e6) for i = 1, 20 do s:upper() end return #s"), ":1000000");
+}
+
+#[test]
+fn patterns_are_bounded_in_depth() {
+    let optional = |count: usize| format!("pcall(string.find, ('a'):rep({count}), ('a?'):rep({count}))");
+    check_ends(Lua::default(), &optional(300_000), Failure::Limit(Limit::PatternDepth));
+    assert_eq!(Lua::default().eval(&format!("return {{{}}}", optional(10_000))), "*3 :1 :1 :10000");
+    assert_eq!(Lua::default().eval("return #('a'):rep(3e5):match(('.'):rep(3e5))"), ":300000");
+}

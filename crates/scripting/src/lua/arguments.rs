@@ -10,6 +10,17 @@ pub(crate) fn to_integer(number: f64) -> i64 {
     if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
 }
 
+/// Truncates as C does on x86-64, where a negative number wraps and one that is too large becomes zero.
+#[inline]
+pub(crate) fn to_unsigned(number: f64) -> u64 {
+    const HALF: u64 = 1 << 63;
+    if number >= HALF as f64 {
+        to_integer(number - HALF as f64) as u64 ^ HALF
+    } else {
+        to_integer(number) as u64
+    }
+}
+
 impl<'a> Frame<'a> {
     /// "bad argument #1 to 'name' (message)".
     #[cold]
@@ -17,7 +28,7 @@ impl<'a> Frame<'a> {
         let running = self.named_caller(0).unwrap_or_default();
         let name = running.name.as_deref().map_or("?".into(), String::from_utf8_lossy);
         match position - Index::from(running.is_method) {
-            0 => self.error(format!("calling '{name}' on bad self ({message})")),
+            0 if running.is_method => self.error(format!("calling '{name}' on bad self ({message})")),
             position => self.error(format!("bad argument #{position} to '{name}' ({message})")),
         }
     }

@@ -24,7 +24,7 @@ mod sys;
 mod tables;
 mod text;
 
-pub(crate) use arguments::{to_integer, up_to_zero};
+pub(crate) use arguments::{to_integer, to_unsigned, up_to_zero};
 pub(crate) use calls::{Native, Raise, natives};
 pub(crate) use frame::{Frame, Index, Value};
 pub(crate) use inspect::Activation;
@@ -32,3 +32,4 @@ pub(crate) use meter::{Collector, steps_for};
 pub(crate) use names::Name;
 pub(crate) use state::{Anchor, Lifetime, State};
 pub(crate) use tables::Cursor;
+pub(crate) use text::spell_number;

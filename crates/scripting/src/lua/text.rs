@@ -6,7 +6,7 @@ use crate::number_format::{GText, format_g};
 
 /// A number as Lua spells it, `%.14g`.
 #[inline]
-pub(super) fn spell_number(number: f64) -> GText {
+pub(crate) fn spell_number(number: f64) -> GText {
     format_g(number, 14)
 }
 

@@ -1,0 +1,62 @@
+//! Searches through strings of any length in pieces, so that a run can be stopped between them.
+
+use memchr::memmem;
+
+use crate::lua::{Frame, Raise, steps_for};
+
+/// How much of a string is handled between two chances to stop.
+pub(crate) const PIECE_BYTES: usize = 16 << 10;
+
+/// The first index that `find` reports in a piece of `bytes`, or else the length.
+#[inline]
+fn first_in_pieces(
+    frame: &mut Frame,
+    bytes: &[u8],
+    mut find: impl FnMut(&[u8]) -> Option<usize>,
+) -> Result<usize, Raise> {
+    let mut start = 0;
+    loop {
+        let piece = &bytes[start..bytes.len().min(start + PIECE_BYTES)];
+        let found = find(piece);
+        let passed = found.unwrap_or(piece.len());
+        frame.charge(1 + passed / 2)?;
+        start += passed;
+        if found.is_some() || start == bytes.len() {
+            return Ok(start);
+        }
+    }
+}
+
+/// How many bytes at the start of `bytes` pass `test`.
+#[inline]
+pub(crate) fn count_while(
+    frame: &mut Frame,
+    bytes: &[u8],
+    mut test: impl FnMut(u8) -> bool,
+) -> Result<usize, Raise> {
+    first_in_pieces(frame, bytes, |piece| piece.iter().position(|&byte| !test(byte)))
+}
+
+/// What comes before the first zero, which is where C stops reading.
+#[inline]
+pub(crate) fn before_zero<'a>(frame: &mut Frame, bytes: &'a [u8]) -> Result<&'a [u8], Raise> {
+    first_in_pieces(frame, bytes, |piece| memchr::memchr(0, piece)).map(|len| &bytes[..len])
+}
+
+/// Where `needle` first occurs in `haystack`.
+pub(crate) fn find_bytes(frame: &mut Frame, haystack: &[u8], needle: &[u8]) -> Result<Option<usize>, Raise> {
+    // A stride no shorter than the needle keeps the overlap, and so the whole search, linear.
+    let stride = PIECE_BYTES.max(needle.len());
+    for start in (0..=haystack.len()).step_by(stride) {
+        let window = &haystack[start..haystack.len().min(start + stride + needle.len())];
+        let found = match *needle {
+            [byte] => memchr::memchr(byte, window),
+            _ => memmem::find(window, needle),
+        };
+        frame.charge(1 + steps_for(found.unwrap_or(window.len()) + needle.len()))?;
+        if let Some(offset) = found {
+            return Ok(Some(start + offset));
+        }
+    }
+    Ok(None)
+}
