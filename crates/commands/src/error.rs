@@ -32,6 +32,13 @@ impl CommandError {
         Self::arity(&printable(args[0]))
     }
 
+    /// For a subcommand whose arguments make no sense.
+    pub fn subcommand_syntax(args: &[&[u8]]) -> Self {
+        let (container, name) = (printable(args[0]).to_ascii_uppercase(), printable(args[1]));
+        format!("ERR unknown subcommand or wrong number of arguments for '{name}'. Try {container} HELP.")
+            .into()
+    }
+
     /// The error line, without RESP's framing.
     pub fn into_text(self) -> Cow<'static, str> {
         Cow::Borrowed(match self {

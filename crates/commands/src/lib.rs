@@ -21,6 +21,7 @@ mod sample;
 mod scan;
 mod sets;
 mod spec;
+mod streams;
 mod strings;
 mod vectorized;
 mod zsets;
@@ -46,6 +47,7 @@ pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     add(Group::Set, sets::commands());
     add(Group::List, lists::commands());
     add(Group::SortedSet, zsets::commands());
+    add(Group::Stream, streams::commands());
     add(Group::Geo, geo::commands());
     add(Group::Keyspace, generic::commands());
     add(Group::Server, generic::server_commands());

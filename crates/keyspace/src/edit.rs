@@ -8,7 +8,7 @@ use crate::events::Events;
 use crate::large::{Retains, Variant};
 use crate::record::Record;
 use crate::table::{KeyHash, Place, Table};
-use crate::undo::{Inverse, Log, Site};
+use crate::undo::{Inverse, Log, Notice, Site};
 use crate::value::Value;
 
 /// A key that has been looked up once, for any number of changes.
@@ -167,7 +167,16 @@ impl<C: Variant> Undo<'_, C> {
     /// `retained_bytes` is the size of the old data that `inverse` keeps alive.
     #[inline]
     pub(crate) fn push(&mut self, inverse: C::Inverse, retained_bytes: usize) {
+        self.push_with(Notice::Everyone, inverse, retained_bytes);
+    }
+
+    #[inline]
+    pub(crate) fn push_with(&mut self, notice: Notice, inverse: C::Inverse, retained_bytes: usize) {
+        let (inverse, had_changed) = (C::wrap_inverse(inverse), self.log.command_changed);
+        let inverse =
+            if notice == Notice::Everyone { Inverse::Large(inverse) } else { Inverse::Unannounced(inverse) };
         self.log.retained_bytes += retained_bytes;
-        self.log.push(self.site, self.key, Inverse::Large(C::wrap_inverse(inverse)));
+        self.log.push(self.site, self.key, inverse);
+        self.log.command_changed = had_changed || notice != Notice::Nobody;
     }
 }

@@ -16,30 +16,59 @@ const MEDIUM: u8 = TINY + 100;
 /// Four bytes of length follow.
 const LONG: u8 = MEDIUM + 16;
 
+const MAX_DIGITS: usize = 20;
+
 /// The most that encoding adds to a text's length.
 pub(crate) const MAX_OVERHEAD_BYTES: usize = 10;
+
+/// How many bits an integer needs beside its sign.
+#[inline]
+pub(crate) fn magnitude_bits(value: i64) -> usize {
+    64 - (value ^ value >> 63).leading_zeros() as usize
+}
+
+#[inline]
+fn frame<const N: usize>(out: &mut Scratch, header: [u8; N], body: &[u8]) {
+    header.into_iter().for_each(|byte| out.push(byte));
+    out.extend_from_slice(body);
+    header.into_iter().rev().for_each(|byte| out.push(byte));
+}
 
 /// Appends one element.
 #[inline]
 pub(crate) fn encode(out: &mut Scratch, text: &[u8]) {
-    let mut framed = |header: &[u8], body: &[u8]| {
-        header.iter().for_each(|&byte| out.push(byte));
-        out.extend_from_slice(body);
-        header.iter().rev().for_each(|&byte| out.push(byte));
-    };
-    match (resp::number::parse_i64(text), text.len()) {
-        (Some(value @ 0..100), _) => out.push(TINY + value as u8),
-        (Some(value), _) => {
-            let width = (64 - (value ^ value >> 63).leading_zeros() as usize) / 8 + 1;
-            framed(&[INTEGER + width as u8 - 1], &value.to_le_bytes()[..width]);
+    match resp::number::parse_i64(text) {
+        Some(value @ 0..100) => out.push(TINY + value as u8),
+        Some(value) => {
+            let width = magnitude_bits(value) / 8 + 1;
+            frame(out, [INTEGER + width as u8 - 1], &value.to_le_bytes()[..width]);
         }
-        (None, len @ ..128) => framed(&[len as u8], text),
-        (None, len @ ..4096) => framed(&[MEDIUM + (len >> 8) as u8, len as u8], text),
-        (None, len) => {
+        None => encode_verbatim(out, text),
+    }
+}
+
+/// Appends bytes as they are, even if they spell an integer.
+#[inline]
+pub(crate) fn encode_verbatim(out: &mut Scratch, bytes: &[u8]) {
+    match bytes.len() {
+        len @ ..128 => frame(out, [len as u8], bytes),
+        len @ ..4096 => frame(out, [MEDIUM + (len >> 8) as u8, len as u8], bytes),
+        len => {
             let [a, b, c, d] = u32::try_from(len).expect("a request is smaller than 4 GB").to_le_bytes();
-            framed(&[LONG, a, b, c, d], text);
+            frame(out, [LONG, a, b, c, d], bytes);
         }
     }
+}
+
+/// What lies between an encoding's header and its mirror image.
+#[inline]
+pub(crate) fn verbatim(encoding: &[u8]) -> &[u8] {
+    let header_len = match encoding[0] {
+        ..MEDIUM => 1,
+        MEDIUM..LONG => 2,
+        LONG.. => 5,
+    };
+    &encoding[header_len..encoding.len() - header_len]
 }
 
 #[inline]
@@ -83,38 +112,35 @@ impl DoubleEndedIterator for Encodings<'_> {
     }
 }
 
-/// An element of a list, or a field or value of a stream entry. It dereferences to its text.
+/// Part of a list, set or stream, which may be stored as an integer. It dereferences to its text.
 #[derive(Clone, Copy)]
-pub struct Element<'a>(Text<'a>);
-
-#[derive(Clone, Copy)]
-enum Text<'a> {
+pub enum Element<'a> {
     Stored(&'a [u8]),
-    Digits { buffer: [u8; 20], len: u8 },
+    /// An integer, spelled in this many bytes.
+    Digits([u8; MAX_DIGITS], u8),
 }
 
 impl<'a> Element<'a> {
     #[inline]
     pub(crate) fn decode(encoding: &'a [u8]) -> Self {
-        let body = |header_len: usize| &encoding[header_len..encoding.len() - header_len];
         match encoding[0] {
-            ..INTEGER => Self(Text::Stored(body(1))),
             INTEGER..TINY => {
                 let sign = i64::from(encoding[encoding.len() - 2] as i8 >> 7);
-                Self::integer(body(1).iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
+                Self::integer(
+                    verbatim(encoding).iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)),
+                )
             }
             tag @ TINY..MEDIUM => Self::integer((tag - TINY).into()),
-            MEDIUM..LONG => Self(Text::Stored(body(2))),
-            LONG.. => Self(Text::Stored(body(5))),
+            _ => Self::Stored(verbatim(encoding)),
         }
     }
 
     #[inline]
-    fn integer(value: i64) -> Self {
-        let (mut formatter, mut buffer) = (itoa::Buffer::new(), [0; 20]);
+    pub(crate) fn integer(value: i64) -> Self {
+        let (mut formatter, mut buffer) = (itoa::Buffer::new(), [0; MAX_DIGITS]);
         let digits = formatter.format(value).as_bytes();
         buffer[..digits.len()].copy_from_slice(digits);
-        Self(Text::Digits { buffer, len: digits.len() as u8 })
+        Self::Digits(buffer, digits.len() as u8)
     }
 }
 
@@ -123,9 +149,9 @@ impl Deref for Element<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.0 {
-            Text::Stored(text) => text,
-            Text::Digits { buffer, len } => &buffer[..usize::from(*len)],
+        match self {
+            Self::Stored(text) => text,
+            Self::Digits(buffer, len) => &buffer[..usize::from(*len)],
         }
     }
 }

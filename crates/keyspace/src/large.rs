@@ -96,5 +96,6 @@ collections! {
     MemberTable(crate::set::MemberTable),
     TimedFields(crate::hash::TimedFields),
     List(crate::list::Chunks),
+    Stream(crate::stream::Stream),
     Zset(crate::zset::Indexed),
 }

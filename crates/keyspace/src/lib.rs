@@ -7,6 +7,7 @@
 //! - Each value type has a module that adds its operations to `Db`. Small collections are packed
 //!   into their record's bytes, and large ones are built of chunks that are copied on write.
 
+mod chunk;
 mod counted;
 mod db;
 mod edit;
@@ -25,6 +26,7 @@ mod router;
 mod set;
 mod settings;
 mod slice;
+pub mod stream;
 mod string;
 mod table;
 #[cfg(test)]
@@ -44,7 +46,7 @@ pub use keys::Ttl;
 pub use list::{End, ListMut, ListRef};
 pub use record::Record;
 pub use router::{Router, SliceSet, slot};
-pub use set::{Member, SetMut, SetRef};
+pub use set::{SetMut, SetRef};
 pub use settings::Settings;
 pub use slice::{DATABASES, DatabaseSize, Slice};
 pub use string::StringMut;

@@ -7,15 +7,35 @@ use smallvec::SmallVec;
 /// Room to encode a few elements without allocating.
 pub(crate) type Scratch = SmallVec<[u8; 256]>;
 
+/// Appends a number, seven bits to a byte.
+#[inline]
+pub(crate) fn push_varint(out: &mut Scratch, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+/// Reads a number, and moves `offset` past it.
+#[inline]
+pub(crate) fn read_varint(bytes: &[u8], offset: &mut usize) -> Option<u64> {
+    let (mut number, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.get(*offset)?;
+        *offset += 1;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+        shift += 7;
+    }
+}
+
 /// Appends one element.
 #[inline]
 pub(crate) fn push(out: &mut Scratch, item: &[u8]) {
-    let mut len = item.len();
-    while len >= 0x80 {
-        out.push(len as u8 | 0x80);
-        len >>= 7;
-    }
-    out.push(len as u8);
+    push_varint(out, item.len() as u64);
     out.extend_from_slice(item);
 }
 
@@ -52,16 +72,7 @@ impl<'a> Iterator for Items<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (mut len, mut shift) = (0, 0);
-        loop {
-            let byte = *self.bytes.get(self.offset)?;
-            self.offset += 1;
-            len |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-            shift += 7;
-        }
+        let len = read_varint(self.bytes, &mut self.offset)? as usize;
         self.offset += len;
         Some(&self.bytes[self.offset - len..self.offset])
     }

@@ -33,8 +33,19 @@ pub(crate) enum Inverse {
         old: Range<usize>,
     },
     Large(LargeInverse),
+    /// Of a change that neither watchers nor blocked clients hear of.
+    Unannounced(LargeInverse),
     RestoreTable(Box<Table>),
     SwapWith(u8),
+}
+
+/// Who learns of a change. It is rolled back in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    Everyone,
+    /// Only the journal and the replicas.
+    Journal,
+    Nobody,
 }
 
 struct Change {
@@ -163,6 +174,7 @@ impl Db {
                         |key: &[u8]| both.iter().any(|&one| holds(self.slice(slice).table(one), key));
                     both.iter().for_each(|&one| visit(slice, one, Changed::Database(&in_either)));
                 }
+                Inverse::Unannounced(_) => {}
                 _ if previous.replace((site, key)) == Some((site, key)) => {}
                 _ => visit(slice, database, Changed::Key(&self.log.arena[key.clone()])),
             }
@@ -216,7 +228,7 @@ impl Db {
             (Inverse::Splice { new, old }, Some(place)) => {
                 table.update(place, |record| record.splice(new, &arena[old]))
             }
-            (Inverse::Large(inverse), Some(place)) => {
+            (Inverse::Large(inverse) | Inverse::Unannounced(inverse), Some(place)) => {
                 table.update(place, |record| record.large_mut().expect("the value is large").undo(inverse));
             }
             (_, None) => unreachable!("an inverse meets the key that it was taken from"),

@@ -3,9 +3,10 @@
 use crate::Endpoint;
 
 /// Each setting, its default, and a value that a few random commands pass.
-const SETTINGS: [(&str, i64, i64); 10] = [
+const SETTINGS: [(&str, i64, i64); 11] = [
     ("hash-max-listpack-entries", 512, 3),
     ("hash-max-listpack-value", 64, 8),
+    ("list-max-listpack-size", -2, 3),
     ("set-max-intset-entries", 512, 4),
     ("set-max-listpack-entries", 128, 3),
     ("set-max-listpack-value", 64, 8),

@@ -1,7 +1,7 @@
 //! Intersections, unions and differences of sets.
 
 use hashbrown::HashTable;
-use keyspace::{Member, SetRef, Ttl, Value};
+use keyspace::{Element, SetRef, Ttl, Value};
 use smallvec::SmallVec;
 
 use super::write_members;
@@ -10,7 +10,7 @@ use crate::prelude::*;
 
 /// `None` stands for a missing key.
 type Operands<'a> = SmallVec<[Option<SetRef<'a>>; 4]>;
-type Operation = for<'a> fn(&Db, Operands<'a>) -> Vec<Member<'a>>;
+type Operation = for<'a> fn(&Db, Operands<'a>) -> Vec<Element<'a>>;
 /// A set with its length, unless it would be empty.
 type Stored = Option<(Value<'static>, usize)>;
 
@@ -38,7 +38,7 @@ fn reply(db: &Db, args: &[&[u8]], out: &mut impl Reply, operation: Operation) ->
     Ok(())
 }
 
-fn to_value(db: &Db, members: &[Member<'_>]) -> Stored {
+fn to_value(db: &Db, members: &[Element<'_>]) -> Stored {
     Value::set(members.iter().copied().inspect(|_| db.pace(2)), db.settings())
         .map(|value| (value, members.len()))
 }
@@ -109,7 +109,7 @@ fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
 }
 
 /// Walks the smallest set, and asks the others from the smallest up.
-fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = Member<'a>> {
+fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = Element<'a>> {
     sets.sort_by_key(|set| set.map(SetRef::len));
     sets[0].into_iter().flat_map(SetRef::iter).filter(move |member| {
         db.pace(1);
@@ -118,17 +118,17 @@ fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = M
 }
 
 /// Faster than `collect`, which resumes the nested iterators for every member.
-fn gather<'a>(members: impl Iterator<Item = Member<'a>>) -> Vec<Member<'a>> {
+fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Vec<Element<'a>> {
     let mut gathered = Vec::with_capacity(16);
     members.for_each(|member| gathered.push(member));
     gathered
 }
 
-fn intersection<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+fn intersection<'a>(db: &Db, sets: Operands<'a>) -> Vec<Element<'a>> {
     gather(common_members(db, sets))
 }
 
-fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Element<'a>> {
     /// Up to this many large sets, asking the earlier ones costs less than building an index.
     const FEW_SETS: usize = 3;
     if sets.len() <= FEW_SETS && sets.iter().flatten().all(|set| !set.is_packed() && !set.is_integers()) {
@@ -145,7 +145,7 @@ fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
     members
 }
 
-fn difference<'a>(db: &Db, sets: Operands<'a>) -> Vec<Member<'a>> {
+fn difference<'a>(db: &Db, sets: Operands<'a>) -> Vec<Element<'a>> {
     let (Some(first), others) = (sets[0], &sets[1..]) else { return Vec::new() };
     let others: Operands = others.iter().copied().filter(Option::is_some).collect();
     // Asking every other set about every member would be quadratic if there are many small ones.
@@ -161,7 +161,7 @@ fn absent_from<'a>(
     db: &Db,
     set: SetRef<'a>,
     others: &[Option<SetRef<'_>>],
-) -> impl Iterator<Item = Member<'a>> {
+) -> impl Iterator<Item = Element<'a>> {
     set.iter().filter(move |member| {
         db.pace(1);
         !others.iter().flatten().any(|&other| contains(db, other, member))
@@ -174,7 +174,7 @@ fn total_len(sets: &[Option<SetRef<'_>>]) -> usize {
 
 /// The members of several sets, each once, in the order met.
 struct Distinct<'a> {
-    members: Vec<Member<'a>>,
+    members: Vec<Element<'a>>,
     /// The hash of each member, and its index.
     index: HashTable<(u64, usize)>,
     hasher: ahash::RandomState,
@@ -186,7 +186,7 @@ impl<'a> Distinct<'a> {
         let largest = sets.iter().flatten().map(|set| set.len()).max().unwrap_or(0);
         let capacity = total_len(sets).min(largest * 4);
         let (mut members, mut index) =
-            (Vec::<Member>::with_capacity(capacity), HashTable::with_capacity(capacity));
+            (Vec::<Element>::with_capacity(capacity), HashTable::with_capacity(capacity));
         let hasher = ahash::RandomState::new();
         for set in sets.iter().flatten() {
             set.iter().for_each(|member| {

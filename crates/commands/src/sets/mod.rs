@@ -3,7 +3,7 @@
 mod algebra;
 
 use fastrand::Rng;
-use keyspace::{Kind, Member, SetRef};
+use keyspace::{Element, Kind, SetRef};
 use smallvec::SmallVec;
 
 use crate::parse::parse_count;
@@ -162,7 +162,7 @@ fn write_all(db: &Db, set: Option<SetRef<'_>>, out: &mut impl Reply) {
 }
 
 #[inline]
-fn write_members<'a>(db: &Db, members: impl IntoIterator<Item = Member<'a>>, out: &mut impl Reply) {
+fn write_members<'a>(db: &Db, members: impl IntoIterator<Item = Element<'a>>, out: &mut impl Reply) {
     members.into_iter().for_each(|member| {
         out.bulk(&member);
         db.pace(1);
@@ -170,17 +170,17 @@ fn write_members<'a>(db: &Db, members: impl IntoIterator<Item = Member<'a>>, out
 }
 
 impl<'a> Population for SetRef<'a> {
-    type Element = Member<'a>;
+    type Element = Element<'a>;
 
     fn len(&self) -> usize {
         SetRef::len(*self)
     }
 
-    fn elements(&self) -> impl Iterator<Item = Member<'a>> {
+    fn elements(&self) -> impl Iterator<Item = Element<'a>> {
         self.iter()
     }
 
-    fn random(&self, rng: &mut Rng) -> Member<'a> {
+    fn random(&self, rng: &mut Rng) -> Element<'a> {
         SetRef::random(*self, rng)
     }
 
@@ -200,7 +200,7 @@ fn srandmember(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 
 fn sscan(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let cursor = scan::parse_cursor(args[2])?;
-    let (mut page, mut next_cursor) = (SmallVec::<[Member; 32]>::new(), 0);
+    let (mut page, mut next_cursor) = (SmallVec::<[Element; 32]>::new(), 0);
     if let Some(set) = db.set(args[1])? {
         let options = ScanOptions::parse(&args[3..], Some(Kind::Set))?;
         next_cursor = set.scan(cursor, options.count, |member| {

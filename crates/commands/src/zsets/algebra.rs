@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use either::Either;
-use keyspace::{Member, Scored, SetRef, ZsetRef};
+use keyspace::{Element, Scored, SetRef, ZsetRef};
 
 use super::{Listing, store};
 use crate::error::printable;
@@ -77,7 +77,7 @@ struct Input<'a> {
     members: Members<'a>,
     weight: f64,
     /// A set of integers has no digits to borrow until they are written out here.
-    spelled: OnceCell<Vec<Member<'a>>>,
+    spelled: OnceCell<Vec<Element<'a>>>,
 }
 
 impl<'a> Input<'a> {
@@ -109,8 +109,8 @@ impl<'a> Input<'a> {
             Members::Plain(set) => set,
         };
         Either::Right(set.iter().enumerate().map(move |(index, member)| match member {
-            Member::Stored(member) => (member, 1.0),
-            Member::Digits(..) => (&*self.spelled.get_or_init(|| set.iter().collect())[index], 1.0),
+            Element::Stored(member) => (member, 1.0),
+            Element::Digits(..) => (&*self.spelled.get_or_init(|| set.iter().collect())[index], 1.0),
         }))
     }
 }

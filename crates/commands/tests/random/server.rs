@@ -91,6 +91,10 @@ impl Server {
             (b"SELECT", _) => return Some(Err(CommandError::arity_of(args))),
             (b"HELLO", [b"2"]) => self.protocol = Protocol::Resp2,
             (b"HELLO", [b"3"]) => self.protocol = Protocol::Resp3,
+            (b"CONFIG", [b"SET", b"list-max-listpack-size", size]) => {
+                let list_max_listpack_size = parse::parse_i64(size).ok()?;
+                self.db.set_settings(keyspace::Settings { list_max_listpack_size, ..*self.db.settings() });
+            }
             (b"CONFIG", [b"SET", name, value]) => {
                 let mut settings = *self.db.settings();
                 *match *name {

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::chunk::{Chunk, Limit, Run};
+use crate::chunk::{Chunk, Limit, Run};
 use crate::element::Encodings;
-use crate::large::Collection;
+use crate::large::{Collection, Retains};
 
 #[derive(Clone)]
 pub(crate) struct Chunks {
@@ -26,9 +26,9 @@ pub(crate) enum Inverse {
     InsertChunks(usize, Box<[Chunk]>),
 }
 
-impl Inverse {
+impl Retains for Inverse {
     #[inline]
-    pub(super) fn retained_bytes(&self) -> usize {
+    fn retained_bytes(&self) -> usize {
         match self {
             Self::Remove(_) => 0,
             Self::Insert(_, bytes) => bytes.len(),

@@ -1,15 +1,14 @@
 //! Lists. A small one is packed in its record, after a count. A large one is a deque of [`Chunks`].
 
-mod chunk;
 mod chunks;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use self::chunk::{Chunk, Limit, Run};
 pub(crate) use self::chunks::Chunks;
 use self::chunks::{Inverse, Span};
+use crate::chunk::{Chunk, Limit, Run};
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
 use crate::element::{self, Element, Encodings, MAX_OVERHEAD_BYTES};
@@ -266,11 +265,9 @@ impl ListMut<'_> {
             _ if range.is_empty() => {}
             _ if left == 0 => _ = self.0.delete(),
             Layout::Packed(run) => self.splice_packed(run.byte_range(range), &(left as u16).to_le_bytes()),
-            Layout::Chunked(_) => self.0.change(|chunks: &mut Chunks, undo| {
-                let inverse = chunks.remove(range);
-                let retained_bytes = inverse.retained_bytes();
-                undo.push(inverse, retained_bytes);
-            }),
+            Layout::Chunked(_) => {
+                self.0.change(|chunks: &mut Chunks, undo| undo.push_sized(chunks.remove(range)))
+            }
         }
     }
 

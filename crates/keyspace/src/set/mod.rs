@@ -9,8 +9,6 @@ mod table;
 mod tests;
 mod write;
 
-use std::ops::Deref;
-
 use either::Either;
 use fastrand::Rng;
 use integers::Integers;
@@ -20,41 +18,10 @@ pub use write::SetMut;
 
 use crate::counted;
 use crate::db::{Db, WrongType};
+use crate::element::Element;
 use crate::packed::Items;
 use crate::record::Record;
 use crate::value::Kind;
-
-const MAX_DIGITS: usize = 20;
-
-/// A member's bytes.
-#[derive(Clone, Copy)]
-pub enum Member<'a> {
-    Stored(&'a [u8]),
-    /// An integer, spelled in this many bytes.
-    Digits([u8; MAX_DIGITS], u8),
-}
-
-impl Member<'_> {
-    #[inline]
-    fn integer(number: i64) -> Self {
-        let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; MAX_DIGITS]);
-        let text = buffer.format(number).as_bytes();
-        digits[..text.len()].copy_from_slice(text);
-        Self::Digits(digits, text.len() as u8)
-    }
-}
-
-impl Deref for Member<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Stored(bytes) => bytes,
-            Self::Digits(digits, len) => &digits[..usize::from(*len)],
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Form<'a> {
@@ -112,13 +79,13 @@ impl<'a> SetRef<'a> {
     }
 
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = Member<'a>> + Clone {
+    pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone {
         let stored = match self.0 {
-            Form::Integers(integers) => return Either::Left(integers.iter().map(Member::integer)),
+            Form::Integers(integers) => return Either::Left(integers.iter().map(Element::integer)),
             Form::Packed { body, .. } => Either::Left(Items::new(body, 0)),
             Form::Table(table) => Either::Right(table.iter()),
         };
-        Either::Right(stored.map(Member::Stored))
+        Either::Right(stored.map(Element::Stored))
     }
 
     /// Whether it is stored as integers, and so iterates in ascending order.
@@ -132,23 +99,23 @@ impl<'a> SetRef<'a> {
     }
 
     /// Each member is equally likely.
-    pub fn random(self, rng: &mut Rng) -> Member<'a> {
+    pub fn random(self, rng: &mut Rng) -> Element<'a> {
         match self.0 {
-            Form::Integers(integers) => Member::integer(integers.at(rng.usize(..integers.len()))),
+            Form::Integers(integers) => Element::integer(integers.at(rng.usize(..integers.len()))),
             Form::Packed { body, len } => {
-                Member::Stored(Items::new(body, 0).nth(rng.usize(..len)).expect("the count is right"))
+                Element::Stored(Items::new(body, 0).nth(rng.usize(..len)).expect("the count is right"))
             }
-            Form::Table(table) => Member::Stored(table.random(rng)),
+            Form::Table(table) => Element::Stored(table.random(rng)),
         }
     }
 
     /// Visits about `count` members, or all of a small set, and returns the cursor to go on from.
-    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Member<'a>)) -> u64 {
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>)) -> u64 {
         let Form::Table(table) = self.0 else {
             self.iter().for_each(visit);
             return 0;
         };
-        table.scan(cursor as u32, count, |member| visit(Member::Stored(member))).into()
+        table.scan(cursor as u32, count, |member| visit(Element::Stored(member))).into()
     }
 
     /// As `OBJECT ENCODING` names it.

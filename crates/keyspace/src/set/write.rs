@@ -6,7 +6,7 @@ use resp::number::parse_i64;
 use smallvec::SmallVec;
 
 use super::table::Toggled;
-use super::{Form, Member, MemberTable, SetRef, integers};
+use super::{Element, Form, MemberTable, SetRef, integers};
 use crate::counted;
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
@@ -72,7 +72,7 @@ impl SetRef<'_> {
     /// one is small, since the result might then have a small form.
     pub fn extended<'m>(
         self,
-        members: impl Iterator<Item = Member<'m>>,
+        members: impl Iterator<Item = Element<'m>>,
         settings: &Settings,
     ) -> Option<(Value<'static>, usize)> {
         let Form::Table(table) = self.0 else { return None };
@@ -162,7 +162,7 @@ impl SetMut<'_> {
     /// Moves the set to a form that can take a new member.
     #[cold]
     fn rebuild_with(&mut self, member: &[u8], may_be_small: bool) {
-        let members = self.get().into_iter().flat_map(SetRef::iter).chain([Member::Stored(member)]);
+        let members = self.get().into_iter().flat_map(SetRef::iter).chain([Element::Stored(member)]);
         let members = members.inspect(|_| self.0.db.pace(1));
         let small = may_be_small.then(|| Value::set(members.clone(), self.0.db.settings())).flatten();
         let value = small.unwrap_or_else(|| table_of(members));

@@ -1,4 +1,4 @@
-//! A few kilobytes of a list: a window on a buffer that is copied on write.
+//! A few kilobytes of a list or a stream: a window on a buffer that is copied on write.
 //!
 //! Taking elements from either end only moves the window, and adding them uses the room beside it.
 
@@ -15,9 +15,9 @@ const MIN_ALLOCATION_BYTES: usize = 256;
 
 /// Encoded elements that lie back to back, and their number.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Run<'a> {
-    pub(super) bytes: &'a [u8],
-    pub(super) len: usize,
+pub(crate) struct Run<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) len: usize,
 }
 
 impl Run<'_> {
@@ -35,21 +35,21 @@ impl Run<'_> {
     }
 
     #[inline]
-    pub(super) fn byte_range(self, range: Range<usize>) -> Range<usize> {
+    pub(crate) fn byte_range(self, range: Range<usize>) -> Range<usize> {
         let start = self.offset(range.start);
         let rest = Run { bytes: &self.bytes[start..], len: self.len - range.start };
         start..start + rest.offset(range.len())
     }
 
     #[inline]
-    pub(super) fn slice(self, range: Range<usize>) -> Self {
+    pub(crate) fn slice(self, range: Range<usize>) -> Self {
         Self { len: range.len(), bytes: &self.bytes[self.byte_range(range)] }
     }
 }
 
 /// How much one chunk may hold. An element that is larger has a chunk to itself.
 #[derive(Clone, Copy)]
-pub(super) struct Limit {
+pub(crate) struct Limit {
     elements: u32,
     allocation_bytes: u32,
 }
@@ -57,7 +57,7 @@ pub(super) struct Limit {
 impl Limit {
     /// Reads `list-max-listpack-size`: a number of elements or, from -1 to -5, 4 to 64 KB.
     #[inline]
-    pub(super) fn new(setting: i64) -> Self {
+    pub(crate) fn new(setting: i64) -> Self {
         match setting {
             0.. => Self { elements: setting.clamp(1, u32::MAX.into()) as u32, allocation_bytes: 8192 },
             ..0 => Self { elements: u32::MAX, allocation_bytes: 2048 << setting.unsigned_abs().min(5) },
@@ -65,7 +65,7 @@ impl Limit {
     }
 
     #[inline]
-    pub(super) fn allows(self, elements: usize, bytes: usize) -> bool {
+    pub(crate) fn allows(self, elements: usize, bytes: usize) -> bool {
         elements <= self.elements as usize && bytes + COUNTER_BYTES <= self.allocation_bytes as usize
     }
 }
@@ -79,7 +79,7 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     /// A copy of `run`, with hardly any room to spare.
-    pub(super) fn new(run: Run<'_>) -> Self {
+    pub(crate) fn new(run: Run<'_>) -> Self {
         Self::assemble(&[run.bytes], run.len, 0, false)
     }
 
@@ -100,34 +100,34 @@ impl Chunk {
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
     #[inline]
-    pub(super) fn run(&self) -> Run<'_> {
+    pub(crate) fn run(&self) -> Run<'_> {
         Run { bytes: &self.buffer[self.window.clone()], len: self.len }
     }
 
     #[inline]
-    pub(super) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         COUNTER_BYTES + self.buffer.len()
     }
 
     #[inline]
-    pub(super) fn admits(&self, run: Run<'_>, limit: Limit) -> bool {
+    pub(crate) fn admits(&self, run: Run<'_>, limit: Limit) -> bool {
         limit.allows(self.len + run.len, self.window.len() + run.bytes.len())
     }
 
     /// Gives back the spare room, if that is worth a copy.
-    pub(super) fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         if size_class(self.window.len() + COUNTER_BYTES) < self.memory_bytes() {
             *self = Self::new(self.run());
         }
     }
 
     #[inline]
-    pub(super) fn insert(&mut self, index: usize, new: Run<'_>, limit: Limit) {
+    pub(crate) fn insert(&mut self, index: usize, new: Run<'_>, limit: Limit) {
         let Range { start, end } = self.window;
         let (offset, added) = (self.run().offset(index), new.bytes.len());
         self.len += new.len;
@@ -154,7 +154,7 @@ impl Chunk {
 
     /// Returns what `keep` makes of the removed bytes.
     #[inline]
-    pub(super) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(&[u8]) -> T) -> T {
+    pub(crate) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(&[u8]) -> T) -> T {
         let Range { start, end } = self.window;
         let gap = self.run().byte_range(range.clone());
         let gap = start + gap.start..start + gap.end;

@@ -1,0 +1,240 @@
+//! `XREAD` and `XREADGROUP`.
+
+use std::ops::Range;
+
+use keyspace::stream::{Delivery, Entry, Stream, StreamId};
+use keyspace::{Kind, Record};
+use resp::Protocol;
+use smallvec::SmallVec;
+
+use super::ids::{Ids, parse_id};
+use super::reader::{Reader, redelivered};
+use super::{no_key_or_group, parse_clamped, reply_by_id, reply_entries, zero_is_unlimited};
+use crate::block::Block;
+use crate::prelude::*;
+
+pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
+    vec![
+        Command::new("xread", AtLeast(4), READ | BLOCKS, Keys::Found(find_keys), xread),
+        Command::new("xreadgroup", AtLeast(7), WRITE | BLOCKS, Keys::Found(find_keys), xreadgroup),
+    ]
+}
+
+fn find_keys(args: &[&[u8]], visit: &mut dyn FnMut(usize)) {
+    if let Ok(request) = Request::parse(args, is(args[0], "xreadgroup"), 0) {
+        request.keys.for_each(visit);
+    }
+}
+
+struct Request<'a> {
+    /// Indexes of arguments. As many identifiers follow them.
+    keys: Range<usize>,
+    count: usize,
+    timeout_ms: Option<u64>,
+    /// The names of the group and of the consumer.
+    group: Option<[&'a [u8]; 2]>,
+    needs_ack: bool,
+}
+
+impl<'a> Request<'a> {
+    fn parse(args: &[&'a [u8]], for_group: bool, now_ms: i64) -> Result<Self, CommandError> {
+        let mut request =
+            Self { keys: 0..0, count: usize::MAX, timeout_ms: None, group: None, needs_ack: true };
+        let require_group = |option: &str| match for_group {
+            true => Ok(()),
+            false => Err(format!(
+                "ERR The {option} option is only supported by XREADGROUP. You called XREAD instead."
+            )),
+        };
+        let mut at = 1;
+        loop {
+            at += match args[at..] {
+                [name, _, ..] if is(name, "streams") => break,
+                [name, value, ..] if is(name, "count") => {
+                    request.count = zero_is_unlimited(parse_clamped(value)?);
+                    2
+                }
+                [name, value, ..] if is(name, "block") => {
+                    let timeout_ms =
+                        parse_i64(value).or(Err("ERR timeout is not an integer or out of range"))?;
+                    request.timeout_ms = Some(timeout_ms.try_into().or(Err("ERR timeout is negative"))?);
+                    timeout_ms.checked_add(now_ms).ok_or("ERR timeout is out of range")?;
+                    2
+                }
+                [name, group, consumer, ..] if is(name, "group") => {
+                    require_group("GROUP")?;
+                    request.group = Some([group, consumer]);
+                    3
+                }
+                [name, ..] if is(name, "noack") => {
+                    require_group("NOACK")?;
+                    request.needs_ack = false;
+                    1
+                }
+                _ => return Err(CommandError::Syntax),
+            };
+        }
+        let words = args.len() - at - 1;
+        if words % 2 == 1 {
+            let (name, ids) = if for_group { ("xreadgroup", " or '>'") } else { ("xread", ", '+', or '$'") };
+            let advice = format!("for each stream key an ID{ids} must be specified");
+            return Err(format!("ERR Unbalanced '{name}' list of streams: {advice}.").into());
+        }
+        Ok(Self { keys: at + 1..at + 1 + words / 2, ..request })
+    }
+
+    /// Each key with the identifier that goes with it.
+    fn streams(&self, args: &'a [&'a [u8]]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        args[self.keys.clone()].iter().copied().zip(args[self.keys.end..].iter().copied())
+    }
+
+    fn block(&self) -> Option<Block> {
+        self.timeout_ms.map(|timeout_ms| Block::on(self.keys.clone(), Kind::Stream, timeout_ms))
+    }
+}
+
+/// Starts the reply for that many streams. Each then starts with [`begin_stream`].
+fn begin_streams(count: usize, out: &mut impl Reply) {
+    match out.protocol() {
+        _ if count == 0 => out.null_array(),
+        Protocol::Resp2 => out.array(count),
+        Protocol::Resp3 => out.map(count),
+    }
+}
+
+fn begin_stream(key: &[u8], out: &mut impl Reply) {
+    if out.protocol() == Protocol::Resp2 {
+        out.array(2);
+    }
+    out.bulk(key);
+}
+
+fn xread(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let request = Request::parse(args, false, db.now_ms())?;
+    let last_id =
+        |stream: Option<&Stream>| stream.map(|stream| stream.counters().last_id).unwrap_or_default();
+    let mut ready = SmallVec::<[_; 4]>::new();
+    for (key, id) in request.streams(args) {
+        let stream = db.stream(key)?;
+        let top = stream.and_then(Stream::last).map(Entry::id);
+        let after = match id {
+            b"$" => last_id(stream),
+            b"+" => top.and_then(StreamId::previous).unwrap_or_default(),
+            b">" => {
+                return Err("ERR The > ID can be specified only when calling XREADGROUP using the \
+                            GROUP <group> <consumer> option."
+                    .into());
+            }
+            _ => parse_id(id)?,
+        };
+        ready.extend(stream.filter(|_| top > Some(after)).map(|stream| (key, stream, after)));
+        db.pace(1);
+    }
+    if let Some(mut block) = request.block().filter(|_| ready.is_empty()) {
+        let ids = request.streams(args).map(|(key, id)| match id {
+            b"$" => last_id(db.peek(key).and_then(Record::as_stream)).text().to_vec(),
+            _ => id.to_vec(),
+        });
+        block.retry_args = request
+            .streams(args)
+            .any(|(_, id)| id == b"$")
+            .then(|| args[..request.keys.end].iter().map(|arg| arg.to_vec()).chain(ids).collect());
+        return Err(block.into());
+    }
+    begin_streams(ready.len(), out);
+    for (key, stream, after) in ready {
+        // A key that is named many times makes more output than there is data.
+        if out.is_full() {
+            break;
+        }
+        begin_stream(key, out);
+        reply_entries(db, stream.after(after).take(request.count), out);
+    }
+    Ok(())
+}
+
+/// The identifier after which to read a consumer's pending entries, unless it asks for new ones.
+fn parse_history_start(id: &[u8]) -> Result<Option<StreamId>, CommandError> {
+    match id {
+        b">" => Ok(None),
+        b"$" | b"+" => {
+            let id = char::from(id[0]);
+            Err(format!(
+                "ERR The {id} ID is meaningless in the context of XREADGROUP: you want to read the history of \
+                 this consumer by specifying a proper ID, or use the > ID to get new messages. The {id} ID \
+                 would just return an empty result set."
+            )
+            .into())
+        }
+        _ => Ok(parse_id(id)?.next()),
+    }
+}
+
+fn deliver_new(reader: &mut Reader, request: &Request) -> Ids {
+    let (db, stream) = (reader.group.db(), reader.group.stream());
+    let (mut progress, mut ids) = (reader.group.view().progress, Ids::new());
+    for entry in stream.after(progress.last_id).take(request.count) {
+        progress = stream.advance(progress, entry.id());
+        ids.push(progress.last_id);
+        db.pace(1);
+    }
+    if !ids.is_empty() {
+        if request.needs_ack {
+            reader.take(&ids, Delivery { time_ms: db.now_ms(), count: 1 });
+        }
+        reader.set_progress(progress);
+    }
+    ids
+}
+
+fn deliver_again(reader: &mut Reader, consumer: &[u8], first: StreamId, count: usize) -> Ids {
+    let consumer = reader.group.view().consumer(consumer).expect("the consumer has arrived");
+    let ids: Ids = consumer.pending_from(first).take(count).collect();
+    for &id in &ids {
+        let group = &reader.group;
+        group.db().pace(8);
+        if let (Some(_), Some(pending)) = (group.stream().get(id), group.view().pending(id)) {
+            let delivery =
+                Delivery { time_ms: group.db().now_ms(), count: redelivered(pending.delivery.count) };
+            reader.assign(&[id], delivery);
+        }
+    }
+    ids
+}
+
+fn xreadgroup(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
+    let request = Request::parse(args, true, db.now_ms())?;
+    let [group_name, consumer] = request.group.ok_or("ERR Missing GROUP option for XREADGROUP")?;
+    let mut wanted = SmallVec::<[_; 4]>::new();
+    for (key, id) in request.streams(args) {
+        if db.stream(key)?.and_then(|stream| stream.group(group_name)).is_none() {
+            return Err(no_key_or_group(key, group_name, " in XREADGROUP with GROUP option"));
+        }
+        wanted.push((key, parse_history_start(id)?));
+        db.pace(1);
+    }
+
+    let mut ready = SmallVec::<[_; 2]>::new();
+    for (key, history) in wanted {
+        let group = db.stream_mut(key)?.group_mut(group_name).expect("the group was there above");
+        let mut reader = Reader::arrive(group, key, group_name, consumer);
+        let ids = match history {
+            Some(first) => deliver_again(&mut reader, consumer, first, request.count),
+            None => deliver_new(&mut reader, &request),
+        };
+        if history.is_some() || !ids.is_empty() {
+            ready.push((key, ids));
+        }
+    }
+    // A consumer that was created above stays, although the command goes on to wait.
+    if let Some(block) = request.block().filter(|_| ready.is_empty()) {
+        return Err(Block { wakes_on_removal: true, ..block }.into());
+    }
+
+    begin_streams(ready.len(), out);
+    for (key, ids) in &ready {
+        begin_stream(key, out);
+        reply_by_id(db, db.peek(key).and_then(Record::as_stream).expect("it was read above"), ids, out);
+    }
+    Ok(())
+}
