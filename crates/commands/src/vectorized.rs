@@ -6,13 +6,21 @@
 #[inline]
 pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
-        #[target_feature(enable = "avx2,popcnt")]
-        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
-            work()
+    {
+        macro_rules! run_if_detected {
+            ($($feature:tt),*) => {
+                if $(is_x86_feature_detected!($feature))&&* {
+                    $(#[target_feature(enable = $feature)])*
+                    fn run<T>(work: impl FnOnce() -> T) -> T {
+                        work()
+                    }
+                    // SAFETY: the processor has every feature that `run` enables.
+                    return unsafe { run(work) };
+                }
+            };
         }
-        // SAFETY: the processor has both features.
-        return unsafe { with_avx2(work) };
+        run_if_detected!("avx512vpopcntdq", "avx512vbmi", "avx512vl");
+        run_if_detected!("avx2", "popcnt");
     }
     work()
 }
