@@ -2,6 +2,7 @@
 //!
 //! `TEMPLATES=name` runs one file only, and `ROUNDS=n` makes the runs longer or shorter.
 
+mod coverage;
 mod replay;
 mod server;
 mod undo;
