@@ -7,8 +7,6 @@
 //! - `libs` holds the standard libraries as scripts see them, and `redis` the `redis` library.
 //! - `sandbox` puts them into read-only globals.
 
-#![allow(dead_code, unused_imports)]
-
 mod cache;
 mod digest;
 mod failure;

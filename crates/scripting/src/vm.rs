@@ -8,8 +8,8 @@ use crate::redis::{Registrations, error_line, write_reply};
 use crate::sandbox::{FunctionGlobals, Sandbox, clear_arguments};
 use crate::{Digest, Failure, Function, Host, Library, Limit, Script, libs};
 
-/// The native stack that a run may need, not counting the host's own calls.
-pub const STACK_BYTES: usize = 8 << 20;
+/// The native stack to give a run. The deepest recursion takes under half of it, in a debug build too.
+pub const STACK_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {

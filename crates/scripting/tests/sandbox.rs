@@ -196,6 +196,21 @@ fn the_deepest_recursion_fits_the_stack() {
             lua.eval("local function f() f() end return {xpcall(f, f)}"),
             "*2 $-1 $23 error in error handling"
         );
+        for innermost in [
+            "cjson.encode_max_depth(1e6) local t = {} t.t = t cjson.encode(t)",
+            "cjson.decode_max_depth(1e6) cjson.decode(('{\"a\":'):rep(1e5))",
+            "cmsgpack.unpack(('\\145'):rep(1e5))",
+            "string.find(('a'):rep(3e5), ('a?'):rep(3e5))",
+        ] {
+            let nested = format!(
+                "local function f(n) if n < 195 then string.gsub('a', 'a', function() f(n + 1) end) else {innermost} end end f(1)"
+            );
+            let outcome = lua.eval(&nested);
+            assert!(
+                outcome.starts_with('!') && !outcome.contains("C stack") && !outcome.contains("compiling"),
+                "{outcome}"
+            );
+        }
         assert!(lua.eval(&"function f() ".repeat(1000)).contains("chunk has too many syntax levels"));
         assert!(lua.eval("local t = {} for i = 2, 1000 do t = {map = {t}} end return t").ends_with("*0"));
     });

@@ -62,7 +62,7 @@ fn pcall(frame: &mut Frame<'_>) -> Result<usize, Raise> {
 
 fn tonumber(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     let number = match frame.optional(2, Frame::check_int)? {
-        None | Some(10) => frame.check_any(1).map(|_| frame.to_number(1))?,
+        None | Some(10) => frame.check_any(1).map(|_| frame.number_at(1))?,
         Some(base) => {
             let text = frame.check_bytes(1)?;
             if !(2..=36).contains(&base) {

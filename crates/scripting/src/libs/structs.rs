@@ -186,7 +186,7 @@ fn unpack(frame: &mut Frame) -> Result<usize, Raise> {
             Kind::Float => frame.push_number(f64::from_bits(format.read(field))),
             Kind::Chars => {
                 if size == 0 {
-                    let len = if frame.top() > frame.arg_count() { frame.to_number(-1) } else { None };
+                    let len = if frame.top() > frame.arg_count() { frame.number_at(-1) } else { None };
                     let len = len.ok_or_else(|| frame.error("format 'c0' needs a previous size"))?;
                     frame.pop(1);
                     field = field_at(frame, offset, to_unsigned(len) as usize)?;

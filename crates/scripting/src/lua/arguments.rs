@@ -91,7 +91,7 @@ impl<'a> Frame<'a> {
 
     #[inline(never)]
     fn coerce_to_number(&mut self, position: Index) -> Result<f64, Raise> {
-        let number = if position <= self.arg_count() { self.to_number(position) } else { None };
+        let number = if position <= self.arg_count() { self.number_at(position) } else { None };
         number.ok_or_else(|| self.type_error(position, "number"))
     }
 

@@ -161,7 +161,7 @@ impl<'a> Frame<'a> {
 
     /// A number, or a string that Lua reads as one.
     #[inline]
-    pub(crate) fn to_number(&mut self, index: Index) -> Option<f64> {
+    pub(crate) fn number_at(&mut self, index: Index) -> Option<f64> {
         let text = match self.get(index) {
             Value::Number(number) => return Some(number),
             Value::String(text) => text,

@@ -151,14 +151,6 @@ impl Frame<'_> {
         self.push_found(self.find(table, key))
     }
 
-    /// Replaces the key on top of the stack with its value.
-    #[inline]
-    pub(crate) fn raw_get(&mut self, table: Index) -> Value<'_> {
-        let value = self.find(table, self.slot(-1));
-        self.pop(1);
-        self.push_found(value)
-    }
-
     #[inline]
     fn push_found(&mut self, value: Slot) -> Value<'_> {
         self.push_slot(value);
@@ -206,13 +198,6 @@ impl Frame<'_> {
         let (table, value) = (self.writable(table)?, self.pop_slot());
         self.store_item(table, position, value);
         Ok(())
-    }
-
-    /// Pops a value into `table[name]`.
-    #[inline]
-    pub(crate) fn set_named(&mut self, table: Index, name: Name) -> Result<(), Raise> {
-        let key = self.name(name);
-        self.store(table, key)
     }
 
     /// Pops a value into `table[field]`.

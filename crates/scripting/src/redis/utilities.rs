@@ -47,7 +47,7 @@ fn sole_integer(frame: &mut Frame<'_>, function: &str) -> Result<i64, Raise> {
     if frame.arg_count() != 1 {
         return Err(raise(frame, &format!("redis.{function}() requires one argument.")));
     }
-    Ok(frame.to_number(1).map_or(0, to_integer))
+    Ok(frame.number_at(1).map_or(0, to_integer))
 }
 
 pub(super) fn setresp(frame: &mut Frame<'_>) -> Result<usize, Raise> {
@@ -88,7 +88,7 @@ pub(super) fn log(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     if frame.arg_count() < 2 {
         return Err(raise(frame, "redis.log() requires two arguments or more."));
     }
-    let level = match frame.to_number(1).map(to_integer) {
+    let level = match frame.number_at(1).map(to_integer) {
         Some(level @ 0..=3) => level as u8,
         Some(_) => return Err(raise(frame, "Invalid log level.")),
         None => return Err(raise(frame, "First argument must be a number (log level).")),

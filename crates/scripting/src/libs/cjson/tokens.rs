@@ -130,7 +130,7 @@ impl<'a> Tokens<'a> {
                 if let digits_len @ 1.. = hexadecimal_len(frame, digits)? {
                     len += 1 + digits_len;
                     push_checked(frame, &self.rest[..len])?;
-                    number = frame.to_number(-1).expect("Lua reads hexadecimal numbers");
+                    number = frame.number_at(-1).expect("Lua reads hexadecimal numbers");
                     frame.pop(1);
                 }
             }
