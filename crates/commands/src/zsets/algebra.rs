@@ -180,18 +180,21 @@ impl<'a> Request<'a> {
     fn union(&mut self) -> Vec<Scored<'_>> {
         self.smallest_first();
         let largest = self.inputs.last().map_or(0, Input::len);
-        let mut totals = HashMap::with_capacity_and_hasher(largest, ahash::RandomState::new());
+        // Totals stay in the order met, which leaves little to sort where the inputs agree.
+        let mut totals: Vec<Scored<'_>> = Vec::with_capacity(largest);
+        let mut places = HashMap::with_capacity_and_hasher(largest, ahash::RandomState::new());
         for input in &self.inputs {
             for (member, score) in input.elements() {
                 let term = zero_for_nan(self.aggregate.term(score, input.weight));
-                totals
-                    .entry(member)
-                    .and_modify(|total| *total = self.aggregate.combine(*total, term))
-                    .or_insert(term);
+                let place = *places.entry(member).or_insert(totals.len());
+                match totals.get_mut(place) {
+                    Some((_, total)) => *total = self.aggregate.combine(*total, term),
+                    None => totals.push((member, term)),
+                }
                 self.db.pace(1);
             }
         }
-        totals.into_iter().collect()
+        totals
     }
 
     fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {

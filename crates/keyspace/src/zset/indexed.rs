@@ -10,7 +10,7 @@ use crate::large::Collection;
 use crate::record::Record;
 use crate::table::{KeyHash, Place, Table};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Indexed {
     pub(super) members: Table,
     pub(super) order: Subtree,
@@ -45,6 +45,20 @@ pub(super) struct Lookup {
 }
 
 impl Indexed {
+    /// A member that comes twice keeps its first score.
+    pub(super) fn from_sorted<'a>(elements: impl Iterator<Item = Scored<'a>>) -> Self {
+        let (mut members, mut entries) = (Table::default(), Vec::with_capacity(elements.size_hint().0));
+        for (member, score) in elements {
+            let hash = KeyHash::of(member);
+            if members.find(hash, member).is_none() {
+                let record = Record::shared(member, &score.to_le_bytes());
+                members.insert(hash, record.clone());
+                entries.push(Entry { score, record });
+            }
+        }
+        Self { members, order: Subtree::from_sorted(entries) }
+    }
+
     #[inline]
     pub(super) fn look_up(&self, member: &[u8]) -> Lookup {
         let hash = KeyHash::of(member);
@@ -96,16 +110,6 @@ impl Indexed {
 
     fn restore(&mut self, record: &Record) {
         self.put(self.look_up(record.key()), record);
-    }
-}
-
-impl<'a> FromIterator<Scored<'a>> for Indexed {
-    fn from_iter<I: IntoIterator<Item = Scored<'a>>>(elements: I) -> Self {
-        let mut set = Self::default();
-        for element in elements {
-            set.set(set.look_up(element.0), element);
-        }
-        set
     }
 }
 

@@ -80,3 +80,14 @@ fn a_sorted_set_behaves_like_a_sorted_vector() {
         assert_eq!(deepest, depth);
     }
 }
+
+#[test]
+fn a_built_set_is_sorted_and_balanced() {
+    for (len, depth) in [(1, 0), (128, 0), (129, 2), (4096, 2), (4097, 3)] {
+        let mut db = Db::standalone(Router::new(1, 0), 1);
+        let model: Model = (0..len).map(|rank: u16| (rank.to_be_bytes().into(), (rank / 7).into())).collect();
+        let value = db.build_zset(model.iter().rev().map(|(member, score)| (&member[..], *score)).collect());
+        db.store(b"z", value.unwrap(), Ttl::Clear);
+        assert_eq!(assert_matches(&db, b"z", &model, &mut Rng::with_seed(1)), depth);
+    }
+}

@@ -79,13 +79,25 @@ impl Target for Rank {
     }
 }
 
-impl Default for Subtree {
-    fn default() -> Self {
-        Self::of(Node::Leaf(Vec::new()))
-    }
-}
-
 impl Subtree {
+    pub(super) fn from_sorted(entries: Vec<Entry>) -> Self {
+        let mut level = Self::level(entries, Node::Leaf);
+        while level.len() > 1 {
+            level = Self::level(level, Node::Branch);
+        }
+        level.pop().unwrap_or_else(|| Self::of(Node::Leaf(Vec::new())))
+    }
+
+    /// Deals the slots evenly to as few nodes as hold them.
+    fn level<T>(slots: Vec<T>, node: fn(Vec<T>) -> Node) -> Vec<Self> {
+        let (nodes, mut slots) = (slots.len().div_ceil(MAX_WIDTH), slots.into_iter());
+        let deal = |nodes_left| {
+            let width = slots.len() / nodes_left;
+            Self::of(node(slots.by_ref().take(width).collect()))
+        };
+        (1..=nodes).rev().map(deal).collect()
+    }
+
     fn of(node: Node) -> Self {
         let len = match &node {
             Node::Leaf(entries) => entries.len(),

@@ -27,7 +27,8 @@ impl Db {
 
     /// Puts elements into a sorted set's order.
     pub fn sort_by_score(&self, elements: &mut [Scored<'_>]) {
-        elements.sort_unstable_by(|left, right| {
+        // The stable sort merges the sorted runs that the algebra's results often consist of.
+elements.sort_by(|left, right| {
             self.pace(1);
             by_score(left, right)
         });
@@ -37,7 +38,7 @@ impl Db {
     pub fn build_zset(&self, mut elements: Vec<Scored<'_>>) -> Option<Value<'static>> {
         self.sort_by_score(&mut elements);
         if !elements.iter().all(|(member, _)| fits_packed(&self.settings, elements.len(), member)) {
-            let large: Indexed = elements.into_iter().inspect(|_| self.pace(2)).collect();
+            let large = Indexed::from_sorted(elements.into_iter().inspect(|_| self.pace(2)));
             return Some(Value::large(Kind::Zset, large));
         }
         let mut bytes = Scratch::new();
@@ -115,7 +116,8 @@ impl ZsetMut<'_> {
         let fits =
             |len: usize, member| fits_packed(&self.edit.db.settings, len.max(self.expected_len), member);
         if !(if old.is_some() { fits(0, &[]) } else { fits(len + 1, element.0) }) {
-            let large: Indexed = small.chain([element]).collect();
+            let mut large = Indexed::from_sorted(small);
+large.set(large.look_up(element.0), element);
             return self.edit.put(Value::large(Kind::Zset, large), self.edit.deadline());
         }
         let (at, end, mut new) = (small.offset_at(Cut::after(element)), small.byte_len(), Scratch::new());
