@@ -23,21 +23,41 @@ pub(super) enum Shape {
 }
 
 pub(super) struct Area {
-    pub(super) center: Point,
-    pub(super) shape: Shape,
+    center: Point,
+    shape: Shape,
+    /// No point inside differs from the center by more degrees of latitude, or of longitude.
+    max_rise: f64,
+    max_run: f64,
 }
 
 impl Area {
+    pub(super) fn new(center: Point, shape: Shape) -> Self {
+        let farthest_m = match shape {
+            Shape::Circle { radius_m } => radius_m,
+            Shape::Box { half_width_m, half_height_m } => half_width_m + half_height_m,
+        };
+        // The extra metre leaves close calls to the exact test.
+        let (angle, latitude) = ((farthest_m + 1.0) / EARTH_RADIUS_M, center.latitude.to_radians());
+        let holds_pole = angle + latitude.abs() >= PI / 2.0;
+        let run = if holds_pole { PI } else { (angle.sin() / latitude.cos()).asin() };
+        Self { center, shape, max_rise: angle.to_degrees(), max_run: run.to_degrees() }
+    }
+
     /// How far the point is from the center, if it lies in the area.
     pub(super) fn distance_m(&self, point: Point) -> Option<f64> {
-        let meridian_m = point.meridian_distance_m(self.center);
+        // Most points of the cells lie well outside, and need no trigonometry.
+        let run = (point.longitude - self.center.longitude).abs();
+        if (point.latitude - self.center.latitude).abs() > self.max_rise
+            || run.min(360.0 - run) > self.max_run
+        {
+            return None;
+        }
         match self.shape {
-            // This spares the trigonometry for many points. The margin leaves close calls to it.
-            Shape::Circle { radius_m } if meridian_m > radius_m + 1.0 => None,
             Shape::Circle { radius_m } => Some(self.center.distance_m(point)).filter(|&far| far <= radius_m),
             Shape::Box { half_width_m, half_height_m } => {
                 let abreast = Point { longitude: self.center.longitude, ..point };
-                let is_inside = meridian_m <= half_height_m && point.distance_m(abreast) <= half_width_m;
+                let is_inside = point.meridian_distance_m(self.center) <= half_height_m
+                    && point.distance_m(abreast) <= half_width_m;
                 is_inside.then(|| self.center.distance_m(point))
             }
         }

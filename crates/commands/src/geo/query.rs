@@ -126,7 +126,7 @@ impl<'a> Query<'a> {
 
     /// The area and its unit. A search of an index that exists has both.
     pub(super) fn area(&self) -> Option<(Area, f64)> {
-        self.center.zip(self.shape).map(|(center, (shape, unit_m))| (Area { center, shape }, unit_m))
+        self.center.zip(self.shape).map(|(center, (shape, unit_m))| (Area::new(center, shape), unit_m))
     }
 
     /// How many things the reply tells of each member.

@@ -41,7 +41,8 @@ fn find<'a>(db: &Db, index: ZsetRef<'a>, query: &Query<'_>) -> Vec<Hit<'a>> {
     let Some((area, unit_m)) = query.area() else { return Vec::new() };
     let count = query.count.unwrap_or(usize::MAX);
     let candidates = area.cells().into_iter().map(Cell::scores).flat_map(|scores| {
-        index.range(index.between(Cut::at_score(scores.start, false), Cut::at_score(scores.end, false)))
+        let onwards = index.range(index.between(Cut::at_score(scores.start, false), Cut::END));
+        onwards.take_while(move |&(_, score)| score < scores.end)
     });
     let inside = candidates.enumerate().filter_map(|(sequence, (member, score))| {
         db.pace(1);

@@ -41,6 +41,16 @@ impl<'a> Cut<'a> {
         Self { score: Some(score), member: Some(member), is_after: true }
     }
 
+    #[inline]
+    pub(super) fn is_start(&self) -> bool {
+        matches!(self, Self { score: None, member: None, is_after: false })
+    }
+
+    #[inline]
+    pub(super) fn is_end(&self) -> bool {
+        matches!(self, Self { score: None, member: None, is_after: true })
+    }
+
     /// Whether an element lies before the cut. Its member is fetched only if the score does not tell.
     #[inline]
     pub(super) fn follows<'m>(&self, score: f64, member: impl FnOnce() -> &'m [u8]) -> bool {

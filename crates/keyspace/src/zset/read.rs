@@ -105,11 +105,11 @@ impl<'a> ZsetRef<'a> {
         match self.encoding {
             Encoding::Small(mut small) => {
                 let start = small.seek(low);
-                start..start + small.seek(high)
+                start..if high.is_end() { self.len } else { start + small.seek(high) }
             }
             Encoding::Large(large) => {
-                let start = large.order.rank(low);
-                start..large.order.rank(high).max(start)
+                let start = if low.is_start() { 0 } else { large.order.rank(low) };
+                start..if high.is_end() { self.len } else { large.order.rank(high).max(start) }
             }
         }
     }

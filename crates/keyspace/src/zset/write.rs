@@ -28,7 +28,7 @@ impl Db {
     /// Puts elements into a sorted set's order.
     pub fn sort_by_score(&self, elements: &mut [Scored<'_>]) {
         // The stable sort merges the sorted runs that the algebra's results often consist of.
-elements.sort_by(|left, right| {
+        elements.sort_by(|left, right| {
             self.pace(1);
             by_score(left, right)
         });
@@ -117,7 +117,7 @@ impl ZsetMut<'_> {
             |len: usize, member| fits_packed(&self.edit.db.settings, len.max(self.expected_len), member);
         if !(if old.is_some() { fits(0, &[]) } else { fits(len + 1, element.0) }) {
             let mut large = Indexed::from_sorted(small);
-large.set(large.look_up(element.0), element);
+            large.set(large.look_up(element.0), element);
             return self.edit.put(Value::large(Kind::Zset, large), self.edit.deadline());
         }
         let (at, end, mut new) = (small.offset_at(Cut::after(element)), small.byte_len(), Scratch::new());
