@@ -54,9 +54,37 @@ int moonshard_length(lua_State *L, Table *table) {
   return length;
 }
 
+/* The slot for a string that is absent from a table with nodes. Most find their first node free. */
+INLINE TValue *add_field(lua_State *L, Table *table, const TValue *key) {
+  Node *node = hashstr(table, rawtsvalue(key));
+  if (!ttisnil(gval(node))) return newkey(L, table, key);
+  gkey(node)->value = key->value;
+  gkey(node)->tt = LUA_TSTRING;
+  luaC_barriert(L, table, key);
+  return gval(node);
+}
+
+/* Makes room for one more string in a small table of nothing but strings, with no census of its keys. */
+INLINE void double_if_full(lua_State *L, Table *table) {
+  Node *old = table->node;
+  int size = sizenode(table);
+  if (size > 64) return;
+  for (Node *node = old; node < old + size; node++)
+    if (ttisnil(gval(node)) || !ttisstring(gkey(node))) return;
+  setnodevector(L, table, 2 * size);
+  for (Node *node = old + size; node-- > old;) *add_field(L, table, key2tval(node)) = *gval(node);
+  luaM_freearray(L, old, size, Node);
+  shared(L)->steps -= 8 * size;
+}
+
 /* The slot for a key that is absent, and is neither nil nor NaN. */
 OUTLINE TValue *add_key(lua_State *L, Table *table, const TValue *key) {
   int size = table->sizearray;
+  if (!size && ttisstring(key)) {
+    if (table->node == dummynode) setnodevector(L, table, 1);
+    else double_if_full(L, table);
+    return add_field(L, table, key);
+  }
   if (table->node != dummynode) return newkey(L, table, key);
   if (ttisnumber(key) && nvalue(key) == size + 1 && size < MAXASIZE) {
     /* A rehash would take a full array to the next power of two. */
@@ -66,8 +94,6 @@ OUTLINE TValue *add_key(lua_State *L, Table *table, const TValue *key) {
       setarrayvector(L, table, size ? 2 << luaO_log2(size) : 1);
       return &table->array[size];
     }
-  } else if (!size && ttisstring(key)) {
-    setnodevector(L, table, 1);
   }
   return newkey(L, table, key);
 }

@@ -14,16 +14,15 @@ fn first_in_pieces(
     bytes: &[u8],
     mut find: impl FnMut(&[u8]) -> Option<usize>,
 ) -> Result<usize, Raise> {
-    let mut start = 0;
+    let mut rest = bytes;
     loop {
-        let piece = &bytes[start..bytes.len().min(start + PIECE_BYTES)];
-        let found = find(piece);
-        let passed = found.unwrap_or(piece.len());
-        frame.charge(1 + passed / 2)?;
-        start += passed;
-        if found.is_some() || start == bytes.len() {
-            return Ok(start);
+        let piece = &rest[..rest.len().min(PIECE_BYTES)];
+        let passed = find(piece).unwrap_or(piece.len());
+        frame.charge(1 + passed)?;
+        if passed < PIECE_BYTES {
+            return Ok(bytes.len() - rest.len() + passed);
         }
+        rest = &rest[PIECE_BYTES..];
     }
 }
 

@@ -90,14 +90,17 @@ impl Buffer {
     pub(super) fn append_with(
         &mut self,
         frame: &mut Frame,
-        bytes: &[u8],
+        mut bytes: &[u8],
         write: impl Fn(&mut Vec<u8>, &[u8]),
     ) -> Result<(), Raise> {
-        for piece in bytes.chunks(PIECE_BYTES) {
+        while let Some(piece) = bytes.split_off(..PIECE_BYTES) {
             write(self, piece);
             self.settle(frame)?;
         }
-        Ok(())
+        if !bytes.is_empty() {
+            write(self, bytes);
+        }
+        self.settle(frame)
     }
 
     /// Like [`Buffer::append_with`], for the string at `index`, which cannot stay borrowed over a poll.

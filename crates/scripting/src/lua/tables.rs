@@ -82,6 +82,23 @@ impl Frame<'_> {
         unsafe { *(*self.table(-1)).nodes = Node { value, key, next: ptr::null_mut() } };
     }
 
+    /// The length of a small table, if it is quick to see that its keys are just 1 to that length.
+    #[inline]
+    pub(crate) fn plain_sequence_len(&mut self, table: Index) -> Option<usize> {
+        const MAX_SLOTS: usize = 4096;
+        // SAFETY: the table is on the stack.
+        let Table { array, array_len, .. } = *unsafe { &*self.table(table) };
+        let slots = array_len as usize;
+        if slots > MAX_SLOTS || self.may_have_fields(table) {
+            return None;
+        }
+        self.owe(slots);
+        // SAFETY: each offset is within the array.
+        let mut are_set = (0..slots).map(|offset| unsafe { (*array.add(offset)).tag } != ffi::LUA_TNIL);
+        let len = are_set.position(|is_set| !is_set).unwrap_or(slots);
+        are_set.all(|is_set| !is_set).then_some(len)
+    }
+
     /// False if the table surely has nothing outside its array part.
     #[inline]
     pub(crate) fn may_have_fields(&self, table: Index) -> bool {
@@ -233,8 +250,13 @@ impl Frame<'_> {
     }
 
     /// Pushes the metatable of any value, if it has one.
+    #[inline]
     pub(crate) fn push_metatable(&mut self, index: Index) -> bool {
         let value = self.slot(index);
+        // SAFETY: the table is on the stack.
+        if value.as_object::<Table>().is_some_and(|table| unsafe { (*table).metatable.is_null() }) {
+            return false;
+        }
         self.push_slot(value);
         // SAFETY: the stack always has a few slots to spare above `stack_last`.
         let found = unsafe { ffi::lua_getmetatable(self.thread.cast(), -1) != 0 };

@@ -73,7 +73,7 @@ pub(super) fn decode(frame: &mut Frame, settings: &Settings) -> Result<usize, Ra
 }
 
 /// Checks a key and its colon, and reads the token after them.
-#[inline]
+#[inline(always)]
 fn after_key(frame: &mut Frame, tokens: &mut Tokens, key: Token) -> Result<Token, Raise> {
     if key != Token::String {
         return Err(tokens.unexpected(frame, key, "object key string"));

@@ -2,11 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::escapes::{is_plain, write_escaped};
 use super::settings::NonFinite;
 use super::{ARRAY_MARK, Settings, VALUE_STEPS};
 use crate::libs::buffer::{Buffer, push_built};
 use crate::lua::{Cursor, Frame, Index, Raise, Value};
 use crate::number_format::{NUMBER_STEPS, format_g};
+use crate::scan::PIECE_BYTES;
 
 /// A table that is being written.
 enum Open {
@@ -71,7 +73,7 @@ fn push_member(
     if let Open::Object(_) = table {
         out.push(b'"');
         match frame.get(-2) {
-            Value::String(_) => out.append_from_stack(frame, -2, write_escaped)?,
+            Value::String(_) => write_text(frame, out, -2)?,
             Value::Number(key) => write_number(frame, out, settings, key)?,
             _ => return Err(refuse(frame, -2, "table key must be a number or string")),
         }
@@ -106,6 +108,9 @@ fn is_marked_as_array(frame: &mut Frame) -> Result<bool, Raise> {
 /// The highest key of the table on top of the stack, if it has keys and all are positive integers.
 #[inline]
 fn array_len(frame: &mut Frame, settings: &Settings) -> Result<Option<i64>, Raise> {
+    if let Some(len) = frame.plain_sequence_len(-1) {
+        return Ok((len > 0).then_some(len as i64));
+    }
     let (mut count, mut highest, mut cursor) = (0_i64, 0_i64, Cursor::default());
     while frame.push_next(-1, &mut cursor) {
         let key = if let Value::Number(key) = frame.get(-2) { key } else { 0.0 };
@@ -134,7 +139,7 @@ fn write_scalar(frame: &mut Frame, out: &mut Buffer, settings: &Settings) -> Res
     match frame.get(-1) {
         Value::String(_) => {
             out.push(b'"');
-            out.append_from_stack(frame, -1, write_escaped)?;
+            write_text(frame, out, -1)?;
             out.push(b'"');
         }
         Value::Number(number) => write_number(frame, out, settings, number)?,
@@ -159,35 +164,14 @@ fn write_number(frame: &mut Frame, out: &mut Buffer, settings: &Settings, number
     Ok(())
 }
 
-/// For each byte, the letter that follows the backslash in its escape, or zero if it needs none.
-const ESCAPES: [u8; 256] = {
-    let mut escapes = [0; 256];
-    let mut control = 0;
-    while control < 0x20 {
-        escapes[control] = b'u';
-        control += 1;
+/// Writes the string at `index`, without quotes.
+#[inline(always)]
+fn write_text(frame: &mut Frame, out: &mut Buffer, index: Index) -> Result<(), Raise> {
+    match frame.get(index) {
+        Value::String(text) if text.len() <= PIECE_BYTES && is_plain(text) => out.extend_from_slice(text),
+        _ => out.append_from_stack(frame, index, write_escaped)?,
     }
-    escapes[0x7f] = b'u';
-    let mut short = 0;
-    while short < super::SHORT_ESCAPES.len() {
-        let (letter, byte) = super::SHORT_ESCAPES[short];
-        escapes[byte as usize] = letter;
-        short += 1;
-    }
-    escapes
-};
-
-fn write_escaped(out: &mut Vec<u8>, mut text: &[u8]) {
-    while let Some(plain) = text.iter().position(|&byte| ESCAPES[usize::from(byte)] != 0) {
-        let (byte, letter) = (text[plain], ESCAPES[usize::from(text[plain])]);
-        out.extend_from_slice(&text[..plain]);
-        out.extend_from_slice(&[b'\\', letter]);
-        if letter == b'u' {
-            out.extend([0, 0, byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
-        }
-        text = &text[plain + 1..];
-    }
-    out.extend_from_slice(text);
+    Ok(())
 }
 
 #[cold]

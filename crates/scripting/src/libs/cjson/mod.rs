@@ -5,6 +5,7 @@
 
 mod decode;
 mod encode;
+mod escapes;
 mod settings;
 mod tokens;
 
@@ -14,10 +15,6 @@ use crate::lua::{Frame, Native, Raise, natives};
 
 /// The field of a metatable that marks a table as an array, even if it is empty.
 const ARRAY_MARK: &str = "__is_cjson_array";
-
-/// The letter after a backslash, and the byte that the two stand for.
-const SHORT_ESCAPES: [(u8, u8); 8] =
-    [(b'"', b'"'), (b'\\', b'\\'), (b'/', b'/'), (b'b', 8), (b'f', 12), (b'n', 10), (b'r', 13), (b't', 9)];
 
 /// What encoding or decoding one value costs.
 const VALUE_STEPS: usize = 16;

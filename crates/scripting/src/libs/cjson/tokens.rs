@@ -3,10 +3,12 @@
 //! As on Redis, a zero ends the text, strings may hold raw control characters and any bytes, and a
 //! number is whatever C's `strtod` reads.
 
-use super::SHORT_ESCAPES;
+use super::escapes::{plain_len, short_escape, unicode_escape};
 use crate::libs::buffer::{push_built, push_checked};
 use crate::lua::{Frame, Raise};
-use crate::scan::count_while;
+use crate::scan::{PIECE_BYTES, count_while};
+
+const ESCAPE_STEPS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Token {
@@ -149,51 +151,72 @@ impl<'a> Tokens<'a> {
     }
 
     /// Reads the string whose opening quote is just before `inside`.
+    #[inline]
     fn push_string(&mut self, frame: &mut Frame, inside: &'a [u8]) -> Result<Token, Raise> {
-        self.rest = inside;
-        let mut plain = self.take_plain(frame)?;
-        if let [b'"', rest @ ..] = self.rest {
-            self.rest = rest;
-            return push_checked(frame, plain).map(|()| Token::String);
+        let mut len = 0;
+        while len < PIECE_BYTES
+            && let Some(word) = inside[len..].first_chunk()
+        {
+            let plain = plain_len(word);
+            len += plain;
+            match word.get(plain) {
+                None => {}
+                Some(b'"') => {
+                    frame.push_bytes(&inside[..len]);
+                    self.rest = &inside[len + 1..];
+                    return Ok(Token::String);
+                }
+                Some(_) => break,
+            }
         }
+        self.push_unescaped(frame, inside)
+    }
+
+    /// Reads a string that has escapes, is long, or ends close to the end of the text.
+    #[inline(never)]
+    fn push_unescaped(&mut self, frame: &mut Frame, mut rest: &'a [u8]) -> Result<Token, Raise> {
         push_built(frame, |frame, out| {
             let failure = loop {
-                out.append(frame, plain)?;
-                self.rest = match self.rest {
-                    [b'"', rest @ ..] => {
-                        self.rest = rest;
+                out.settle(frame)?;
+                if let Some(word) = rest.first_chunk() {
+                    let (len, plain) = (out.len(), plain_len(word));
+                    out.extend_from_slice(word);
+                    out.truncate(len + plain);
+                    rest = &rest[plain..];
+                    if plain == word.len() {
+                        continue;
+                    }
+                }
+                frame.owe(ESCAPE_STEPS);
+                rest = match rest {
+                    [b'"', after @ ..] => {
+                        self.rest = after;
                         return Ok(Token::String);
                     }
                     [b'\\', b'u', ..] => {
-                        let Some((character, rest)) = unicode_escape(self.rest) else {
+                        let Some((character, after)) = unicode_escape(rest) else {
                             break Token::InvalidUnicode;
                         };
                         out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                        rest
+                        after
                     }
-                    [b'\\', rest @ ..] => {
-                        let escape = SHORT_ESCAPES.iter().find(|(letter, _)| Some(letter) == rest.first());
-                        let Some(&(_, byte)) = escape else { break Token::InvalidEscape };
+                    [b'\\', after @ ..] => {
+                        let Some(byte) = after.first().copied().and_then(short_escape) else {
+                            break Token::InvalidEscape;
+                        };
                         out.push(byte);
-                        &rest[1..]
+                        &after[1..]
                     }
-                    _ => break Token::UnfinishedString,
+                    [] | [0, ..] => break Token::UnfinishedString,
+                    [byte, after @ ..] => {
+                        out.push(*byte);
+                        after
+                    }
                 };
-                out.settle(frame)?;
-                plain = self.take_plain(frame)?;
             };
-            self.left_at_token = self.rest.len();
+            self.left_at_token = rest.len();
             Ok(failure)
         })
-    }
-
-    /// Takes the bytes of a string up to a quote, an escape or the end.
-    #[inline]
-    fn take_plain(&mut self, frame: &mut Frame) -> Result<&'a [u8], Raise> {
-        let len = count_while(frame, self.rest, |byte| !matches!(byte, b'"' | b'\\' | 0))?;
-        let (plain, rest) = self.rest.split_at(len);
-        self.rest = rest;
-        Ok(plain)
     }
 }
 
@@ -223,15 +246,4 @@ fn hexadecimal_len(frame: &mut Frame, text: &[u8]) -> Result<usize, Raise> {
         len = text.len() - exponent.len() + digits;
     }
     Ok(len)
-}
-
-/// The character of a `\uXXXX` escape, or of a surrogate pair of them, and the text after it.
-fn unicode_escape(text: &[u8]) -> Option<(char, &[u8])> {
-    let unit = |start: usize| {
-        let mut bytes = [0; 2];
-        hex::decode_to_slice(text.get(start..start + 6)?.strip_prefix(b"\\u")?, &mut bytes).ok()?;
-        Some(u16::from_be_bytes(bytes))
-    };
-    let character = char::decode_utf16([0, 6].into_iter().map_while(unit)).next()?.ok()?;
-    Some((character, &text[6 * character.len_utf16()..]))
 }

@@ -4,7 +4,7 @@ use rmp::encode;
 
 use super::VALUE_STEPS;
 use crate::libs::buffer::{Buffer, push_built};
-use crate::lua::{Cursor, Frame, Raise, Value, to_integer};
+use crate::lua::{Cursor, Frame, Index, Raise, Value, to_integer};
 
 /// A table nested deeper is written as nil, which also ends a cycle.
 const MAX_DEPTH: u32 = 16;
@@ -58,9 +58,11 @@ fn write_top(frame: &mut Frame, out: &mut Buffer, depth: u32) -> Result<(), Rais
     frame.charge(VALUE_STEPS)
 }
 
-/// A table whose keys are exactly 1 to n is an array, and any other is a map.
-fn write_table(frame: &mut Frame, out: &mut Buffer, depth: u32) -> Result<(), Raise> {
-    let table = frame.top();
+/// How many entries a table has, and whether their keys are exactly 1 to that number.
+fn measure(frame: &mut Frame, table: Index) -> Result<(u32, bool), Raise> {
+    if let Some(len) = frame.plain_sequence_len(table) {
+        return Ok((len as u32, true));
+    }
     let (mut count, mut highest, mut cursor) = (0, 0, Cursor::default());
     while frame.push_next(table, &mut cursor) {
         count += 1;
@@ -71,8 +73,13 @@ fn write_table(frame: &mut Frame, out: &mut Buffer, depth: u32) -> Result<(), Ra
         frame.pop(2);
         frame.charge(2)?;
     }
+    Ok((count, highest == count))
+}
 
-    if highest == count {
+fn write_table(frame: &mut Frame, out: &mut Buffer, depth: u32) -> Result<(), Raise> {
+    let table = frame.top();
+    let (count, is_array) = measure(frame, table)?;
+    if is_array {
         written(encode::write_array_len(&mut **out, count));
         for position in 1..=count {
             frame.push_item(table, position.into());

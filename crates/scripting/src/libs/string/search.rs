@@ -81,8 +81,8 @@ pub(super) fn gmatch(frame: &mut Frame) -> Result<usize, Raise> {
 }
 
 fn next_match(frame: &mut Frame) -> Result<usize, Raise> {
-    let [Value::String(subject), Value::String(pattern), Value::Number(start)] =
-        [1, 2, 3].map(|n| frame.upvalue(n))
+    let (Value::String(subject), Value::String(pattern), Value::Number(start)) =
+        (frame.upvalue(1), frame.upvalue(2), frame.upvalue(3))
     else {
         unreachable!("gmatch made these upvalues");
     };

@@ -29,7 +29,7 @@ fn checked_len(frame: &mut Frame) -> Result<i64, Raise> {
     Ok(frame.raw_len(TABLE) as i64)
 }
 
-#[inline]
+#[inline(always)]
 fn copy_item(frame: &mut Frame, from: i64, to: i64) -> Result<(), Raise> {
     frame.push_item(TABLE, from);
     frame.set_item(TABLE, to)?;
