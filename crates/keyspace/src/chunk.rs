@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
-use crate::element::Encodings;
+use crate::element::span_of;
 use crate::record::size_class;
+use crate::tallied::Part;
 
 /// What an `Arc` keeps before the buffer.
 const COUNTER_BYTES: usize = size_of::<usize>();
@@ -24,13 +25,11 @@ impl Run<'_> {
     /// Where the element at `index` starts, found from the nearer end.
     #[inline]
     fn offset(self, index: usize) -> usize {
-        let mut rest = Encodings(self.bytes);
+        let size = self.bytes.len();
         if index <= self.len / 2 {
-            (0..index).for_each(|_| _ = rest.next());
-            self.bytes.len() - rest.0.len()
+            span_of(index, |distance| self.bytes[distance])
         } else {
-            (index..self.len).for_each(|_| _ = rest.next_back());
-            rest.0.len()
+            size - span_of(self.len - index, |distance| self.bytes[size - 1 - distance])
         }
     }
 
@@ -55,6 +54,8 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
+    pub(crate) const SMALLEST: Self = Self { elements: u32::MAX, allocation_bytes: 4096 };
+
     /// Reads `list-max-listpack-size`: a number of elements or, from -1 to -5, 4 to 64 KB.
     #[inline]
     pub(crate) fn new(setting: i64) -> Self {
@@ -75,6 +76,18 @@ pub(crate) struct Chunk {
     buffer: Arc<[u8]>,
     window: Range<usize>,
     len: usize,
+}
+
+impl Part for Chunk {
+    #[inline]
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    fn memory_bytes(&self) -> usize {
+        COUNTER_BYTES + self.buffer.len()
+    }
 }
 
 impl Chunk {
@@ -100,18 +113,8 @@ impl Chunk {
     }
 
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
-    #[inline]
     pub(crate) fn run(&self) -> Run<'_> {
         Run { bytes: &self.buffer[self.window.clone()], len: self.len }
-    }
-
-    #[inline]
-    pub(crate) fn memory_bytes(&self) -> usize {
-        COUNTER_BYTES + self.buffer.len()
     }
 
     #[inline]
@@ -128,26 +131,52 @@ impl Chunk {
 
     #[inline]
     pub(crate) fn insert(&mut self, index: usize, new: Run<'_>, limit: Limit) {
-        let Range { start, end } = self.window;
-        let (offset, added) = (self.run().offset(index), new.bytes.len());
+        let offset = self.run().offset(index);
         self.len += new.len;
+        self.splice(offset..offset, new.bytes, limit);
+    }
+
+    /// Exchanges one element for another, unless that would pass the limit. Returns what `keep` makes
+    /// of the old one.
+    pub(crate) fn replace<T>(
+        &mut self,
+        index: usize,
+        new: &[u8],
+        limit: Limit,
+        keep: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        let old = self.run().byte_range(index..index + 1);
+        // An oversized chunk is not reused, or a small element would keep all of its room.
+        limit.allows(self.len, self.window.len() + new.len().saturating_sub(old.len())).then(|| {
+            let kept = keep(&self.run().bytes[old.clone()]);
+            self.splice(old, new, limit);
+            kept
+        })
+    }
+
+    /// Replaces a range of the window's bytes.
+    #[inline]
+    fn splice(&mut self, old: Range<usize>, new: &[u8], limit: Limit) {
+        let Range { start, end } = self.window;
+        let (in_front, size) = (old.start == 0, end - start - old.len() + new.len());
+        let old = start + old.start..start + old.end;
         match Arc::get_mut(&mut self.buffer) {
-            Some(bytes) if index > 0 && end + added <= bytes.len() => {
-                if start + offset < end {
-                    bytes.copy_within(start + offset..end, start + offset + added);
-                }
-                bytes[start + offset..][..added].copy_from_slice(new.bytes);
-                self.window.end += added;
+            Some(bytes) if in_front && new.len() <= old.end => {
+                self.window.start = old.end - new.len();
+                bytes[self.window.start..old.end].copy_from_slice(new);
             }
-            Some(bytes) if index == 0 && added <= start => {
-                bytes[start - added..start].copy_from_slice(new.bytes);
-                self.window.start -= added;
+            Some(bytes) if !in_front && start + size <= bytes.len() => {
+                if old.end < end && old.len() != new.len() {
+                    bytes.copy_within(old.end..end, old.start + new.len());
+                }
+                bytes[old.start..][..new.len()].copy_from_slice(new);
+                self.window.end = start + size;
             }
             _ => {
-                let (before, after) = self.buffer[start..end].split_at(offset);
-                let roomy = ((end - start + added) * 3 / 2).next_power_of_two();
+                let parts = [&self.buffer[start..old.start], new, &self.buffer[old.end..end]];
+                let roomy = (size * 3 / 2).next_power_of_two();
                 let allocation_bytes = roomy.clamp(MIN_ALLOCATION_BYTES, limit.allocation_bytes as usize);
-                *self = Self::assemble(&[before, new.bytes, after], self.len, allocation_bytes, index == 0);
+                *self = Self::assemble(&parts, self.len, allocation_bytes, in_front);
             }
         }
     }
@@ -155,21 +184,15 @@ impl Chunk {
     /// Returns what `keep` makes of the removed bytes.
     #[inline]
     pub(crate) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(&[u8]) -> T) -> T {
-        let Range { start, end } = self.window;
         let gap = self.run().byte_range(range.clone());
-        let gap = start + gap.start..start + gap.end;
-        let kept = keep(&self.buffer[gap.clone()]);
+        let kept = keep(&self.run().bytes[gap.clone()]);
         self.len -= range.len();
-        if gap.start == start {
-            self.window.start = gap.end;
-        } else if gap.end == end {
-            self.window.end = gap.start;
-        } else if let Some(bytes) = Arc::get_mut(&mut self.buffer) {
-            bytes.copy_within(gap.end..end, gap.start);
+        if gap.start == 0 {
+            self.window.start += gap.len();
+        } else if gap.end == self.window.len() {
             self.window.end -= gap.len();
         } else {
-            let parts = [&self.buffer[start..gap.start], &self.buffer[gap.end..end]];
-            *self = Self::assemble(&parts, self.len, 0, false);
+            self.splice(gap, &[], Limit::SMALLEST);
         }
         kept
     }

@@ -90,6 +90,21 @@ fn encoded_len(byte: impl Fn(usize) -> u8) -> usize {
     }
 }
 
+/// The size of `count` elements, where `byte(0)` is the outermost byte of the first.
+#[inline]
+pub(crate) fn span_of(count: usize, byte: impl Fn(usize) -> u8) -> usize {
+    let (mut span, mut left) = (0, count);
+    while left > 0 {
+        let (tag, len) = (byte(span), encoded_len(|index| byte(span + index)));
+        (span, left) = (span + len, left - 1);
+        // Neighbours tend to be alike. Predicting so lets the processor step on without waiting for each tag.
+        while left > 0 && tag < MEDIUM && byte(span) == tag {
+            (span, left) = (span + len, left - 1);
+        }
+    }
+    span
+}
+
 /// Walks over the encodings of elements that lie back to back.
 #[derive(Clone, Default)]
 pub(crate) struct Encodings<'a>(pub(crate) &'a [u8]);

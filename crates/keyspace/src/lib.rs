@@ -29,6 +29,7 @@ mod slice;
 pub mod stream;
 mod string;
 mod table;
+mod tallied;
 #[cfg(test)]
 mod testing;
 mod undo;

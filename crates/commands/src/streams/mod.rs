@@ -48,6 +48,10 @@ fn reply_by_id(db: &Db, stream: &Stream, ids: &[StreamId], out: &mut impl Reply)
     out.array(ids.len());
     let mut following = None;
     for &id in ids {
+        // An entry that is claimed many times makes more output than there is data.
+        if out.is_full() {
+            break;
+        }
         // Mostly the entries are consecutive, and only the first needs a search.
         let is_wanted = |entry: &Entry<'_>| entry.id() == id;
         let next = following.as_mut().and_then(Iterator::next).filter(is_wanted);

@@ -13,6 +13,9 @@ use super::{no_key_or_group, parse_clamped, reply_by_id, reply_entries, zero_is_
 use crate::block::Block;
 use crate::prelude::*;
 
+/// Each reading of a history takes memory in proportion to it, so repeating one must have a bound.
+const MAX_HISTORY_REPEATS: usize = 16;
+
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     vec![
         Command::new("xread", AtLeast(4), READ | BLOCKS, Keys::Found(find_keys), xread),
@@ -213,6 +216,16 @@ fn xreadgroup(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         wanted.push((key, parse_history_start(id)?));
         db.pace(1);
     }
+    if wanted.len() > MAX_HISTORY_REPEATS {
+        let mut keys: Vec<_> = wanted.iter().filter_map(|(key, history)| history.map(|_| key)).collect();
+        keys.sort_unstable();
+        if keys.chunk_by(|one, other| one == other).any(|same| same.len() > MAX_HISTORY_REPEATS) {
+            return Err(format!(
+                "ERR XREADGROUP reads a stream's history at most {MAX_HISTORY_REPEATS} times in one call"
+            )
+            .into());
+        }
+    }
 
     let mut ready = SmallVec::<[_; 2]>::new();
     for (key, history) in wanted {
@@ -237,4 +250,58 @@ fn xreadgroup(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         reply_by_id(db, db.peek(key).and_then(Record::as_stream).expect("it was read above"), ids, out);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use keyspace::Router;
+    use keyspace::stream::Progress;
+    use resp::RespWriter;
+
+    use super::*;
+
+    fn db_with_group() -> Db {
+        let mut db = Db::standalone(Router::new(1, 0), 0);
+        let mut stream = db.stream_mut(b"s").unwrap();
+        stream.append(StreamId { ms: 5, seq: 1 }, &[b"a", b"b"]);
+        stream.create_group(b"g", Progress { last_id: StreamId::MAX, entries_read: None });
+        db.commit();
+        db
+    }
+
+    fn run(db: &mut Db, line: &str) -> Outcome {
+        let args: Vec<_> = line.split_whitespace().map(str::as_bytes).collect();
+        let read = if is(args[0], "xread") { xread } else { xreadgroup };
+        let outcome = read(db, &args, &mut RespWriter::new(Protocol::Resp2));
+        db.end_command(&args);
+        outcome
+    }
+
+    #[test]
+    fn a_blocked_reader_keeps_the_first_meaning_of_the_dollar() {
+        let retry = "XREAD BLOCK 7 STREAMS s none s 5-1 0-0 9".split(' ').map(Vec::from).collect();
+        let block = Block { retry_args: Some(retry), ..Block::on(4..7, Kind::Stream, 7) };
+        assert_eq!(run(&mut db_with_group(), "XREAD BLOCK 7 STREAMS s none s $ $ 9"), Err(block.into()));
+    }
+
+    #[test]
+    fn a_waiting_consumer_wakes_nobody_and_writes_only_once() {
+        let mut db = db_with_group();
+        for (now_us, changes) in [(1000, 1), (2000, 0)] {
+            db.begin(0, now_us);
+            db.take_counts();
+            let block = Block { wakes_on_removal: true, ..Block::on(7..8, Kind::Stream, 0) };
+            assert_eq!(run(&mut db, "XREADGROUP GROUP g c BLOCK 0 STREAMS s >"), Err(block.into()));
+            assert_eq!(db.take_counts().changes, changes);
+            db.for_each_changed(|_, _, _| panic!("the change is announced"));
+        }
+    }
+
+    #[test]
+    fn repeating_a_history_has_a_bound() {
+        let line =
+            |times| format!("XREADGROUP GROUP g c STREAMS {}{}", "s ".repeat(times), "0 ".repeat(times));
+        assert_eq!(run(&mut db_with_group(), &line(MAX_HISTORY_REPEATS)), Ok(()));
+        assert!(run(&mut db_with_group(), &line(MAX_HISTORY_REPEATS + 1)).is_err());
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! Inverses name elements by index and never by chunk, which leaves chunks free to split and merge.
 
-use std::collections::{VecDeque, vec_deque};
+use std::collections::vec_deque;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -10,12 +10,11 @@ use smallvec::SmallVec;
 use crate::chunk::{Chunk, Limit, Run};
 use crate::element::Encodings;
 use crate::large::{Collection, Retains};
+use crate::tallied::{Part, Tallied};
 
 #[derive(Clone)]
 pub(crate) struct Chunks {
-    chunks: VecDeque<Chunk>,
-    len: usize,
-    chunk_bytes: usize,
+    chunks: Tallied<Chunk>,
     limit: Limit,
 }
 
@@ -23,6 +22,7 @@ pub(crate) enum Inverse {
     Remove(Range<usize>),
     /// Puts back part of one chunk.
     Insert(usize, SmallVec<[u8; 16]>),
+    Replace(usize, SmallVec<[u8; 16]>),
     InsertChunks(usize, Box<[Chunk]>),
 }
 
@@ -31,7 +31,7 @@ impl Retains for Inverse {
     fn retained_bytes(&self) -> usize {
         match self {
             Self::Remove(_) => 0,
-            Self::Insert(_, bytes) => bytes.len(),
+            Self::Insert(_, bytes) | Self::Replace(_, bytes) => bytes.len(),
             Self::InsertChunks(_, chunks) => chunks.iter().map(Chunk::memory_bytes).sum(),
         }
     }
@@ -42,12 +42,12 @@ pub(super) type Span<'a> = (Run<'a>, vec_deque::Iter<'a, Chunk>, Run<'a>);
 
 impl Chunks {
     pub(super) fn new(limit: Limit) -> Self {
-        Self { chunks: VecDeque::new(), len: 0, chunk_bytes: 0, limit }
+        Self { chunks: Tallied::default(), limit }
     }
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.chunks.elements()
     }
 
     /// Whether Redis would hold as much in one listpack.
@@ -59,14 +59,14 @@ impl Chunks {
     #[inline]
     fn locate(&self, index: usize) -> (usize, usize) {
         let (mut position, mut first);
-        if index < self.len / 2 {
+        if index < self.len() / 2 {
             (position, first) = (0, 0);
             while first + self.chunks[position].len() <= index {
                 first += self.chunks[position].len();
                 position += 1;
             }
         } else {
-            (position, first) = (self.chunks.len(), self.len);
+            (position, first) = (self.chunks.len(), self.len());
             while first > index {
                 position -= 1;
                 first -= self.chunks[position].len();
@@ -91,45 +91,19 @@ impl Chunks {
         )
     }
 
-    #[inline]
-    fn update<T>(&mut self, position: usize, change: impl FnOnce(&mut Chunk) -> T) -> T {
-        let chunk = &mut self.chunks[position];
-        let (old_len, old_bytes) = (chunk.len(), chunk.memory_bytes());
-        let result = change(chunk);
-        self.len = self.len - old_len + chunk.len();
-        self.chunk_bytes = self.chunk_bytes - old_bytes + chunk.memory_bytes();
-        result
-    }
-
-    fn link(&mut self, position: usize, chunk: Chunk) {
-        self.len += chunk.len();
-        self.chunk_bytes += chunk.memory_bytes();
-        self.chunks.insert(position, chunk);
-    }
-
-    fn unlink(&mut self, positions: Range<usize>) -> Box<[Chunk]> {
-        let chunks: Box<[Chunk]> = self.chunks.drain(positions).collect();
-        self.len -= chunks.iter().map(Chunk::len).sum::<usize>();
-        self.chunk_bytes -= chunks.iter().map(Chunk::memory_bytes).sum::<usize>();
-        if self.chunks.len() < self.chunks.capacity() / 8 {
-            self.chunks.shrink_to(self.chunks.len() * 2);
-        }
-        chunks
-    }
-
     /// Makes a chunk start at `index`, and returns its position.
     fn split(&mut self, index: usize) -> usize {
         let (position, offset) = self.locate(index);
         if offset == 0 {
             return position;
         }
-        let tail = self.update(position, |chunk| {
+        let tail = self.chunks.update(position, |chunk| {
             let len = chunk.len() - offset;
             let tail = chunk.remove(offset..chunk.len(), |bytes| Chunk::new(Run { bytes, len }));
             chunk.shrink();
             tail
         });
-        self.link(position + 1, tail);
+        self.chunks.link(position + 1, [tail]);
         position + 1
     }
 
@@ -138,8 +112,8 @@ impl Chunks {
         if (1..self.chunks.len()).contains(&position)
             && self.chunks[position - 1].admits(self.chunks[position].run(), self.limit)
         {
-            let (next, limit) = (self.unlink(position..position + 1), self.limit);
-            self.update(position - 1, |chunk| chunk.insert(chunk.len(), next[0].run(), limit));
+            let (next, limit) = (self.chunks.unlink(position..position + 1), self.limit);
+            self.chunks.update(position - 1, |chunk| chunk.insert(chunk.len(), next[0].run(), limit));
         }
     }
 
@@ -152,22 +126,17 @@ impl Chunks {
             None => (0, 0),
         };
         if self.chunks.get(position).is_some_and(|chunk| chunk.admits(run, limit)) {
-            return self.update(position, |chunk| chunk.insert(offset, run, limit));
+            return self.chunks.update(position, |chunk| chunk.insert(offset, run, limit));
         }
         if position < self.chunks.len() {
-            self.update(position, Chunk::shrink);
+            self.chunks.update(position, Chunk::shrink);
         }
         self.insert_chunks(index, [Chunk::new(run)]);
     }
 
     pub(super) fn insert_chunks(&mut self, index: usize, chunks: impl IntoIterator<Item = Chunk>) {
         let first = self.split(index);
-        let following = self.chunks.len() - first;
-        // Turning the deque brings the gap to its back, where adding a chunk moves no other.
-        self.chunks.rotate_right(following);
-        chunks.into_iter().for_each(|chunk| self.link(self.chunks.len(), chunk));
-        self.chunks.rotate_left(following);
-        let end = self.chunks.len() - following;
+        let end = self.chunks.link(first, chunks);
         // A split may have left a small chunk on either side, which suits its other neighbour.
         [end + 1, end, first, first.wrapping_sub(1)].into_iter().for_each(|position| self.merge(position));
     }
@@ -175,16 +144,16 @@ impl Chunks {
     /// The range must not be empty.
     #[inline]
     pub(super) fn remove(&mut self, range: Range<usize>) -> Inverse {
-        let is_inner = range.start > 0 && range.end < self.len;
+        let is_inner = range.start > 0 && range.end < self.len();
         let (mut position, start) = self.locate(range.start);
         let chunk_len = self.chunks[position].len();
         let inverse = if start + range.len() <= chunk_len && range.len() < chunk_len {
             let remove = |chunk: &mut Chunk| chunk.remove(start..start + range.len(), SmallVec::from_slice);
-            Inverse::Insert(range.start, self.update(position, remove))
+            Inverse::Insert(range.start, self.chunks.update(position, remove))
         } else {
             position = self.split(range.start);
             let end = self.split(range.end);
-            Inverse::InsertChunks(range.start, self.unlink(position..end))
+            Inverse::InsertChunks(range.start, self.chunks.unlink(position..end))
         };
         if is_inner {
             self.merge(position + 1);
@@ -193,8 +162,16 @@ impl Chunks {
         inverse
     }
 
-    pub(super) fn into_chunks(self) -> impl Iterator<Item = Chunk> {
-        self.chunks.into_iter()
+    /// Exchanges an element within its chunk, if there is room.
+    pub(super) fn replace(&mut self, index: usize, new: &[u8]) -> Option<Inverse> {
+        let ((position, offset), limit) = (self.locate(index), self.limit);
+        let old =
+            self.chunks.update(position, |chunk| chunk.replace(offset, new, limit, SmallVec::from_slice))?;
+        Some(Inverse::Replace(index, old))
+    }
+
+    pub(super) fn into_chunks(mut self) -> Box<[Chunk]> {
+        self.chunks.unlink(0..self.chunks.len())
     }
 }
 
@@ -203,7 +180,7 @@ impl Collection for Chunks {
 
     #[inline]
     fn memory_bytes(&self) -> usize {
-        self.chunks.capacity() * size_of::<Chunk>() + self.chunk_bytes
+        self.chunks.memory_bytes()
     }
 
     fn undo(&mut self, inverse: Inverse) {
@@ -211,6 +188,10 @@ impl Collection for Chunks {
             Inverse::Remove(range) => _ = self.remove(range),
             Inverse::Insert(index, bytes) => {
                 self.insert(index, Run { bytes: &bytes, len: Encodings(&bytes).count() });
+            }
+            Inverse::Replace(index, bytes) => {
+                self.insert(index + 1, Run { bytes: &bytes, len: 1 });
+                self.remove(index..index + 1);
             }
             Inverse::InsertChunks(index, chunks) => self.insert_chunks(index, chunks),
         }

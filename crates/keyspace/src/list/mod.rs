@@ -252,8 +252,21 @@ impl ListMut<'_> {
     }
 
     pub fn set(&mut self, index: usize, text: &[u8]) {
-        self.insert(index + 1, text);
-        self.remove(index..index + 1);
+        let new = element::encoded(text);
+        let in_place = match self.view().0 {
+            Layout::Packed(run) => {
+                let old = run.byte_range(index..index + 1);
+                let fits = run.bytes.len() - old.len() + new.len() <= MAX_PACKED_BYTES;
+                fits.then(|| self.0.splice(COUNT_BYTES + old.start..COUNT_BYTES + old.end, &new))
+            }
+            Layout::Chunked(_) => self.0.change(|chunks: &mut Chunks, undo| {
+                chunks.replace(index, &new).map(|old| undo.push_sized(old))
+            }),
+        };
+        if in_place.is_none() {
+            self.insert(index + 1, text);
+            self.remove(index..index + 1);
+        }
     }
 
     /// Deletes the key if no element is left.

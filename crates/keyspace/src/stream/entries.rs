@@ -1,6 +1,5 @@
 //! A stream's entries, as a deque of nodes of which none is empty, and the counters that describe them.
 
-use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
 use smallvec::SmallVec;
@@ -10,6 +9,7 @@ use super::node::{Entry, Fill, Node};
 use crate::chunk::Run;
 use crate::large::Retains;
 use crate::settings::Settings;
+use crate::tallied::{Part, Tallied};
 
 /// What a stream remembers of entries that may be gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,9 +36,7 @@ pub enum Threshold {
 
 #[derive(Clone, Default)]
 pub(super) struct Entries {
-    nodes: VecDeque<Node>,
-    len: usize,
-    node_bytes: usize,
+    nodes: Tallied<Node>,
     pub(super) counters: Counters,
 }
 
@@ -82,7 +80,7 @@ pub(super) struct Gap {
 impl Entries {
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.nodes.elements()
     }
 
     pub(super) fn node_count(&self) -> usize {
@@ -91,7 +89,7 @@ impl Entries {
 
     #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
-        self.nodes.capacity() * size_of::<Node>() + self.node_bytes
+        self.nodes.memory_bytes()
     }
 
     /// The gap before the first entry that is not `before`, which may be at the end of a node.
@@ -140,28 +138,12 @@ impl Entries {
         (entry.id() == wanted).then_some((entry, gap))
     }
 
-    #[inline]
-    fn update<T>(&mut self, position: usize, change: impl FnOnce(&mut Node) -> T) -> T {
-        let node = &mut self.nodes[position];
-        let (old_len, old_bytes) = (node.len(), node.memory_bytes());
-        let result = change(node);
-        self.len = self.len - old_len + node.len();
-        self.node_bytes = self.node_bytes - old_bytes + node.memory_bytes();
-        result
-    }
-
-    fn link(&mut self, position: usize, node: Node) {
-        self.len += node.len();
-        self.node_bytes += node.memory_bytes();
-        self.nodes.insert(position, node);
-    }
-
     /// The identifier must be above the last one.
     #[inline]
     pub(super) fn append(&mut self, id: StreamId, fields: &[&[u8]], settings: &Settings) -> Inverse {
         let last = self.nodes.len().checked_sub(1);
         let fill = last.and_then(|last| {
-            self.update(last, |node| {
+            self.nodes.update(last, |node| {
                 let fill = node.admits(fields, settings).then_some(node.fill);
                 if fill.is_some() {
                     node.append(id, fields)
@@ -172,7 +154,8 @@ impl Entries {
             })
         });
         if fill.is_none() {
-            self.link(self.nodes.len(), Node::new(id, fields, self.nodes.back()));
+            let node = Node::new(id, fields, self.nodes.back());
+            self.nodes.link(self.nodes.len(), [node]);
         }
         self.counters.entries_added = self.counters.entries_added.wrapping_add(1);
         Inverse::Unappend(std::mem::replace(&mut self.counters.last_id, id), fill)
@@ -188,7 +171,7 @@ impl Entries {
         let mut removed = 0;
         for (position, node) in self.nodes.iter().enumerate() {
             let (excess, is_whole) = match trim.threshold {
-                Threshold::MaxLen(len) => ((self.len - removed).saturating_sub(len), true),
+                Threshold::MaxLen(len) => ((self.len() - removed).saturating_sub(len), true),
                 Threshold::MinId(min) => (node.seek(|id| id < min).0, node.highest_deleted < min),
             };
             match trim.approximate {
@@ -203,13 +186,7 @@ impl Entries {
     }
 
     pub(super) fn remove_nodes(&mut self, positions: Range<usize>) -> Inverse {
-        let nodes: Box<[Node]> = self.nodes.drain(positions.clone()).collect();
-        self.len -= nodes.iter().map(Node::len).sum::<usize>();
-        self.node_bytes -= nodes.iter().map(Node::memory_bytes).sum::<usize>();
-        if self.nodes.len() < self.nodes.capacity() / 8 {
-            self.nodes.shrink_to(self.nodes.len() * 2);
-        }
-        Inverse::InsertNodes(positions.start, nodes)
+        Inverse::InsertNodes(positions.start, self.nodes.unlink(positions))
     }
 
     #[inline]
@@ -217,7 +194,7 @@ impl Entries {
         if indexes.len() == self.nodes[position].len() {
             return self.remove_nodes(position..position + 1);
         }
-        self.update(position, |node| {
+        self.nodes.update(position, |node| {
             let bytes = node.chunk.remove(indexes.clone(), SmallVec::from_slice);
             let highest_deleted = node.highest_deleted;
             Inverse::InsertEntries(Box::new(Removed { position, indexes, bytes, highest_deleted }))
@@ -228,7 +205,7 @@ impl Entries {
     pub(super) fn delete(&mut self, id: StreamId, Gap { position, index, .. }: Gap) -> Inverse {
         let inverse = self.remove_entries(position, index - 1..index);
         if let Inverse::InsertEntries(removed) = &inverse {
-            self.nodes[position].highest_deleted = removed.highest_deleted.max(id);
+            self.nodes.update(position, |node| node.highest_deleted = removed.highest_deleted.max(id));
         }
         inverse
     }
@@ -240,15 +217,13 @@ impl Entries {
                 let len = self.nodes[last].len();
                 self.remove_entries(last, len - 1..len);
                 if let Some(fill) = fill {
-                    self.nodes[last].fill = fill;
+                    self.nodes.update(last, |node| node.fill = fill);
                 }
                 self.counters.last_id = last_id;
                 self.counters.entries_added = self.counters.entries_added.wrapping_sub(1);
             }
-            Inverse::InsertNodes(position, nodes) => {
-                nodes.into_iter().rev().for_each(|node| self.link(position, node))
-            }
-            Inverse::InsertEntries(removed) => self.update(removed.position, |node| {
+            Inverse::InsertNodes(position, nodes) => _ = self.nodes.link(position, nodes),
+            Inverse::InsertEntries(removed) => self.nodes.update(removed.position, |node| {
                 node.insert(removed.indexes.start, Run { bytes: &removed.bytes, len: removed.indexes.len() });
                 node.highest_deleted = removed.highest_deleted;
             }),

@@ -13,6 +13,7 @@ use crate::chunk::{Chunk, Limit, Run};
 use crate::element::{self, Element, Encodings};
 use crate::packed::{self, Scratch};
 use crate::settings::Settings;
+use crate::tallied::Part;
 
 /// No node grows beyond this, whatever the settings say, so that copying or searching one stays cheap.
 const MAX_NODE_BYTES: usize = 64 * 1024;
@@ -51,6 +52,19 @@ fn listpack_text_bytes(text: &[u8]) -> usize {
         (None, len @ ..126) => len + 3,
         (None, len @ ..4096) => len + 4,
         (None, len) => len + 7,
+    }
+}
+
+impl Part for Node {
+    #[inline]
+    fn len(&self) -> usize {
+        self.chunk.len()
+    }
+
+    /// Shared names are counted for each node.
+    #[inline]
+    fn memory_bytes(&self) -> usize {
+        self.chunk.memory_bytes() + self.names.len()
     }
 }
 
@@ -122,18 +136,7 @@ impl Node {
 
     #[inline]
     pub(super) fn insert(&mut self, index: usize, entries: Run<'_>) {
-        self.chunk.insert(index, entries, Limit::new(-1));
-    }
-
-    #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.chunk.len()
-    }
-
-    /// Shared names are counted for each node.
-    #[inline]
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.chunk.memory_bytes() + self.names.len()
+        self.chunk.insert(index, entries, Limit::SMALLEST);
     }
 
     /// The entries in `bytes`, which are part of the chunk.
