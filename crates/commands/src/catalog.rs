@@ -70,6 +70,9 @@ impl Unmatched {
         let shown = |word: &[u8], room: usize| printable(&word[..word.len().min(room)]).into_owned();
         let name = shown(args[0], SHOWN_BYTES);
         match self {
+            Self::Command if is_module_command(&name) => {
+                format!("ERR unknown command '{name}': moonshard has no modules, so no JSON, search, time series or filters").into()
+            }
             Self::Command => {
                 let mut rest = String::new();
                 for arg in &args[1..] {
@@ -87,6 +90,12 @@ impl Unmatched {
             Self::Arity(name) => CommandError::arity(name),
         }
     }
+}
+
+fn is_module_command(name: &str) -> bool {
+    const MODULES: [&str; 8] = ["json", "ft", "ts", "bf", "cf", "cms", "topk", "tdigest"];
+    name.split_once('.')
+        .is_some_and(|(prefix, _)| MODULES.iter().any(|module| prefix.eq_ignore_ascii_case(module)))
 }
 
 /// A table of commands. A command's index in it is its identity.

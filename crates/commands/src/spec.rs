@@ -67,6 +67,10 @@ declare_flags! {
     SUBSCRIBED = 15,
     /// Its arguments may hold a password, and so reach no log.
     SECRET = 16,
+    /// It reads the clock as it ends, and may need slices that its keys do not name.
+    RUNS_SCRIPT = 17,
+    /// Not a data command, but it leaves no trace until the commit, so a transaction may run it twice.
+    UNDOABLE = 18,
 }
 
 /// Which arguments are keys.
@@ -87,8 +91,10 @@ pub enum Keys {
     /// A destination, then a count and that many keys.
     StoreCounted,
     /// The function visits their indexes. It must cope with any arguments of the right arity.
-    Found(fn(&[&[u8]], &mut dyn FnMut(usize))),
+    Found(KeyFinder),
 }
+
+type KeyFinder = fn(&[&[u8]], &mut dyn FnMut(usize));
 
 impl Keys {
     /// Visits the index of each key. A malformed count gives none, and the handler reports it.
@@ -156,6 +162,25 @@ pub struct Spec {
     pub group: Group,
     /// A subcommand's arguments and what it does, for its container's `HELP`.
     pub help: (&'static str, &'static str),
+}
+
+impl Spec {
+    /// Its ACL categories, without their `@`.
+    pub fn categories(&self) -> Vec<String> {
+        let is_data =
+            !matches!(self.group, Group::Scripting | Group::Server) || self.flags.contains(Flags::WRITE);
+        let by_flag = [
+            ("read", self.flags.contains(Flags::READ) && is_data),
+            ("write", self.flags.contains(Flags::WRITE)),
+            ("admin", self.flags.contains(Flags::ADMIN)),
+            ("fast", self.flags.contains(Flags::FAST)),
+            ("slow", !self.flags.contains(Flags::FAST)),
+            ("blocking", self.flags.contains(Flags::BLOCKS)),
+            ("dangerous", self.flags.intersects(Flags::DANGEROUS | Flags::ADMIN)),
+        ];
+        let by_flag = by_flag.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.to_owned());
+        by_flag.chain((self.group != Group::Server).then(|| self.group.name())).collect()
+    }
 }
 
 #[derive(Clone, Copy)]

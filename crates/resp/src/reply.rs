@@ -8,6 +8,12 @@ pub enum Protocol {
     Resp3,
 }
 
+impl Protocol {
+    pub fn version(self) -> u8 {
+        self as u8 + 2
+    }
+}
+
 /// Receives one reply, depth first: an aggregate's header, then exactly that many values.
 ///
 /// Handlers describe the reply in RESP3's terms, and the sink lowers it for RESP2.

@@ -31,7 +31,7 @@ impl Limits {
     const UNAUTHENTICATED_ARGS: usize = 10;
     const UNAUTHENTICATED_BULK_BYTES: usize = 16 * 1024;
     /// The most that `request_bytes` may be, so that offsets into the buffer fit 32 bits.
-    pub const MAX_REQUEST_BYTES: usize = 2 << 30;
+    pub const MAX_REQUEST_BYTES: usize = 1 << 30;
 }
 
 /// Input after which the stream cannot be understood.
@@ -86,14 +86,6 @@ pub struct Requests {
 impl Requests {
     /// The buffer, with room for a read. The caller may only append to it.
     pub fn room(&mut self) -> &mut Vec<u8> {
-        // Moving no more bytes than were consumed keeps the total cost linear.
-        if self.is_empty() && self.boundary > 0 && self.boundary >= self.backlog_bytes() {
-            self.forget_finished();
-            self.buffer.drain(..self.boundary);
-            self.spans.iter_mut().for_each(|span| span.start -= self.boundary as u32);
-            self.parsed -= self.boundary;
-            self.boundary = 0;
-        }
         if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 4 {
             self.buffer.reserve(READ_BYTES);
         }
@@ -163,6 +155,13 @@ impl Requests {
         self.spans.drain(..self.ends.last().map_or(0, |&end| end as usize));
         self.ends.clear();
         self.next = 0;
+        // Moving no more bytes than were consumed keeps the total cost linear.
+        if self.boundary > 0 && self.boundary >= self.backlog_bytes() {
+            self.buffer.drain(..self.boundary);
+            self.spans.iter_mut().for_each(|span| span.start -= self.boundary as u32);
+            self.parsed -= self.boundary;
+            self.boundary = 0;
+        }
     }
 
     /// Returns whether a whole request, possibly an empty one, was consumed.

@@ -1,0 +1,228 @@
+//! Runs a session's requests on a fiber, keeping the slices that it takes from one to the next.
+
+mod commit;
+mod context;
+mod holding;
+mod memory;
+mod request;
+mod sweep;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+pub use context::{Context, Halt, Outcome};
+use corosensei::stack::DefaultStack;
+use keyspace::{Db, Pacer, SliceSet};
+pub(crate) use memory::OUT_OF_MEMORY;
+
+use crate::clock::Moment;
+use crate::local::{Local, View};
+use crate::pubsub::Outbox;
+use crate::schedule::fiber::{self, Fiber, Resumed};
+use crate::schedule::lane::Work;
+use crate::schedule::turns::TIME_SLICE;
+use crate::session::Session;
+use crate::shard::Shard;
+use crate::stats::Counter;
+
+/// Why the executor has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Done,
+    /// Its time slice is over.
+    Paused,
+    /// The next request must wait for these slices.
+    Needs(SliceSet),
+}
+
+/// The present time slice, as seen from on the fiber and off it.
+#[derive(Default)]
+pub(crate) struct Turn {
+    /// The last reading of the clock.
+    now: Cell<Moment>,
+    /// When the running request began or was last resumed. It is suspended a time slice after this.
+    running_since: Cell<Moment>,
+    held: Cell<SliceSet>,
+    suspensions: Cell<u32>,
+}
+
+impl Turn {
+    #[inline]
+    pub(crate) fn now(&self) -> Moment {
+        self.now.get()
+    }
+
+    #[inline]
+    pub(crate) fn read_clock(&self) -> Moment {
+        self.now.set(Moment::now());
+        self.now.get()
+    }
+
+    #[inline]
+    pub(crate) fn suspensions(&self) -> u32 {
+        self.suspensions.get()
+    }
+
+    pub(crate) fn is_used_up(&self) -> bool {
+        self.read_clock() >= self.running_since.get() + TIME_SLICE
+    }
+}
+
+impl Pacer for Turn {
+    fn give_way(&self) {
+        if self.is_used_up() {
+            fiber::suspend();
+        }
+    }
+}
+
+pub(crate) struct Executor {
+    pub(crate) shard: Rc<Shard>,
+    pub(crate) local: Rc<Local>,
+    pub(crate) view: Rc<View>,
+    pub(crate) db: Db,
+    pub(crate) turn: Rc<Turn>,
+    /// The slices that the running request has asked for. Others are only left over from earlier ones.
+    required: SliceSet,
+    pub(crate) outbox: Outbox,
+    /// The running request is inside `EXEC`.
+    pub(crate) in_transaction: bool,
+    /// The running request has begun to use its clock and its slices.
+    pub(crate) is_under_way: bool,
+    /// The last `TIME` that a script saw.
+    pub(crate) last_time_seen_us: i64,
+    stack: Option<DefaultStack>,
+}
+
+impl Executor {
+    pub(crate) fn new(shard: Rc<Shard>, local: Rc<Local>) -> Self {
+        let (turn, view) = (Rc::<Turn>::default(), local.view());
+        let mut db = Db::new(local.tenant.router, fastrand::u64(..), Some(turn.clone()));
+        db.set_settings(view.settings.data);
+        Self {
+            shard,
+            local,
+            view,
+            db,
+            turn,
+            required: SliceSet::EMPTY,
+            outbox: Outbox::default(),
+            in_transaction: false,
+            is_under_way: false,
+            last_time_seen_us: 0,
+            stack: None,
+        }
+    }
+
+    /// Makes a spare executor work for a tenant.
+    #[inline]
+    pub(crate) fn turn_to(&mut self, local: &Rc<Local>) {
+        if !Rc::ptr_eq(&self.local, local) {
+            self.local = local.clone();
+            self.db.set_router(local.tenant.router);
+            self.take_new_view();
+        }
+    }
+
+    /// Catches up with the tenant's state, and returns whether that had changed.
+    #[inline]
+    pub(crate) fn refresh(&mut self) -> bool {
+        let is_stale = self.view.version != self.local.tenant.version();
+        if is_stale {
+            self.take_new_view();
+        }
+        is_stale
+    }
+
+    #[cold]
+    fn take_new_view(&mut self) {
+        self.view = self.local.view();
+        self.db.set_settings(self.view.settings.data);
+    }
+
+    /// Works for about one time slice, or for as many as a single long request takes.
+    pub(crate) async fn run(
+        mut self: Box<Self>,
+        mut work: Work,
+        mut on_suspension: impl FnMut(),
+    ) -> (Box<Self>, Work, Step) {
+        let (shard, local, turn) = (self.shard.clone(), self.local.clone(), self.turn.clone());
+        let mut resumed_at = turn.read_clock();
+        turn.suspensions.set(0);
+        let stack = self.stack.take().unwrap_or_else(fiber::new_stack);
+        let mut fiber = Fiber::new(stack, move || {
+            let step = match &mut work {
+                Work::Requests(session) => self.run_requests(session),
+                Work::Sweep(_, slice) => self.sweep(*slice),
+            };
+            self.publish_counts();
+            (self, work, step)
+        });
+        loop {
+            let resumed = fiber.resume();
+            let spent_nanos = turn.now().nanos_since(resumed_at);
+            local.account.charge(spent_nanos);
+            local.stats.add(Counter::BusyNanos, spent_nanos);
+            match resumed {
+                Resumed::Finished((mut executor, work, step), stack) => {
+                    executor.stack = Some(stack);
+                    if turn.suspensions() > 0 {
+                        executor.keep_only(SliceSet::EMPTY);
+                    }
+                    return (executor, work, step);
+                }
+                Resumed::Suspended(suspended) => fiber = suspended,
+            }
+            turn.suspensions.update(|count| count.saturating_add(1));
+            turn.held.get().iter().for_each(|index| local.tenant.slices[index].lock.mark_suspended());
+            on_suspension();
+            shard.suspended_runs.update(|count| count + 1);
+            shard.turns.wait(&local.account).await;
+            shard.suspended_runs.update(|count| count - 1);
+            resumed_at = turn.read_clock();
+            turn.running_since.set(resumed_at);
+        }
+    }
+
+    fn run_requests(&mut self, session: &mut Session) -> Step {
+        let ends_at = self.turn.now() + TIME_SLICE;
+        let step = loop {
+            if !session.can_run() {
+                break Step::Done;
+            }
+            if self.turn.now() >= ends_at {
+                break Step::Paused;
+            }
+            let Session { requests, out, caller, .. } = session;
+            let args = requests.front().expect("the session can run");
+            let interruption = self.request(caller, &args, out);
+            drop(args);
+            match interruption {
+                Some(step) => break step,
+                None => requests.pop(),
+            }
+        };
+        session.caller.publish(self.turn.now(), session.requests.backlog_bytes(), &session.out);
+        step
+    }
+
+    /// Starts a request, or a step of the sweep.
+    #[inline]
+    pub(crate) fn begin(&mut self, database: u8) {
+        self.refresh();
+        self.is_under_way = false;
+        self.required = SliceSet::EMPTY;
+        self.turn.running_since.set(self.turn.now());
+        self.db.begin(database, self.turn.now().unix_us());
+    }
+
+    pub(crate) fn publish_counts(&mut self) {
+        let (counts, stats) = (self.db.take_counts(), &self.local.stats);
+        stats.add(Counter::KeyHits, counts.hits.get());
+        stats.add(Counter::KeyMisses, counts.misses.get());
+        stats.add(Counter::ExpiredKeys, counts.expired_keys);
+        stats.add(Counter::ExpiredFields, counts.expired_fields);
+        stats.add(Counter::EvictedKeys, counts.evicted_keys);
+        stats.add(Counter::Changes, counts.changes);
+    }
+}

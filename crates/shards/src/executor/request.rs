@@ -1,0 +1,203 @@
+//! One request, from admission to commit.
+
+use commands::flags::*;
+use commands::{CommandError, Group, Spec};
+use resp::{Protocol, Reply, RespWriter};
+
+use super::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome, Step};
+use crate::clock::Moment;
+use crate::session::{Caller, ReplyMode, Wait};
+use crate::stats::{Counter, Tally};
+use crate::table::{Action, Row};
+
+const REPLY_TOO_LARGE: &str = "ERR the reply is larger than max-reply-size, so the request was rolled back";
+
+impl Executor {
+    /// Returns a step if the request has not run, and must be tried again.
+    #[inline]
+    pub(super) fn request(
+        &mut self,
+        caller: &mut Caller,
+        args: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Option<Step> {
+        caller.client.collect_mail(out);
+        self.begin(caller.database);
+        self.required = std::mem::take(&mut caller.awaited) & self.db.attached();
+        let (shard, started, reply_start) = (self.shard.clone(), self.turn.now(), out.len());
+        out.allow(self.view.settings.max_reply_size);
+        let mut is_push = false;
+        match shard.engine().catalog().find(args) {
+            Ok((index, row)) => {
+                if let Some(wait) = self.pause_for(caller, &row.spec) {
+                    caller.wait = Some(wait);
+                    return Some(Step::Done);
+                }
+                caller.last_command = Some(index);
+                is_push = row.spec.group == Group::PubSub && row.spec.flags.contains(SUBSCRIBED);
+                let (outcome, was_queued) = match admit(caller, &row.spec, out) {
+                    Ok(()) if caller.transaction.is_some() && !row.spec.flags.contains(IMMEDIATE) => {
+                        (self.queue(caller, index, &row.spec, args, out), true)
+                    }
+                    Ok(()) => (self.run_and_commit(caller, (index, row), args, out), false),
+                    refusal => (refusal, false),
+                };
+                match outcome {
+                    Ok(()) if was_queued => {}
+                    Ok(()) => self.account_for(caller, (index, row), args, started),
+                    Err(halt) => {
+                        self.abandon();
+                        out.truncate(reply_start);
+                        match halt {
+                            Halt::Needs(slices) => {
+                                caller.awaited = slices;
+                                return Some(Step::Needs(slices));
+                            }
+                            halt => self.refuse(caller, Some(index), &halt.into_line(), out),
+                        }
+                    }
+                }
+            }
+            Err(unmatched) => {
+                let index = shard.engine().catalog().identify(args).ok();
+                self.refuse(caller, index, unmatched.error(args).into_text().as_bytes(), out);
+            }
+        }
+        self.local.stats.add(Counter::Requests, 1);
+        if caller.reply_mode != ReplyMode::On {
+            out.truncate(if is_push { out.len() } else { reply_start });
+            caller.reply_mode = match caller.reply_mode {
+                ReplyMode::Skip(1) => ReplyMode::On,
+                ReplyMode::Skip(left) => ReplyMode::Skip(left - 1),
+                mode => mode,
+            };
+        }
+        None
+    }
+
+    /// An error here means that nothing of the request is to remain.
+    #[inline]
+    fn run_and_commit(
+        &mut self,
+        caller: &mut Caller,
+        command: (usize, &Row),
+        args: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Outcome {
+        let (index, row) = command;
+        if row.spec.flags.contains(GROWS) && !self.make_room()? {
+            return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+        }
+        let block = match self.execute(caller, row, args, out) {
+            Ok(()) => None,
+            Err(Halt::Error(CommandError::WouldBlock(block))) => Some(block),
+            Err(halt @ (Halt::Error(_) | Halt::Raised(_))) => {
+                self.hold_for_waiters()?;
+                self.fail(index, &halt.into_line(), out);
+                None
+            }
+            Err(halt) => return Err(halt),
+        };
+        if out.is_full() {
+            return Err(Halt::Refused(REPLY_TOO_LARGE.into()));
+        }
+        self.hold_for_waiters()?;
+        caller.database = self.db.database();
+        self.commit();
+        if let Some(block) = block {
+            self.block(caller, command, args, *block, out.protocol());
+        }
+        Ok(())
+    }
+
+    /// Runs a command that has been admitted, by itself or inside `EXEC`.
+    #[inline]
+    pub(crate) fn execute(
+        &mut self,
+        caller: &mut Caller,
+        row: &Row,
+        args: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Outcome {
+        if !self.view.monitors.is_empty() {
+            self.show_to_monitors(&caller.client.address, &row.spec, args);
+        }
+        match &row.handler {
+            Action::Data(handler, _) => {
+                self.hold(self.slices_for(&row.spec, args))?;
+                let result = handler(&mut self.db, args, out);
+                self.db.end_command(args);
+                Ok(result?)
+            }
+            Action::Wire(handler) => handler(&mut Context { executor: self, caller }, args, out),
+            Action::Shared(handler) => handler(&mut Context { executor: self, caller }, args, out),
+        }
+    }
+
+    #[inline]
+    fn account_for(&mut self, caller: &Caller, (index, row): (usize, &Row), args: &[&[u8]], started: Moment) {
+        // A script has just read the clock for its own statistics.
+        let now = if row.spec.flags.contains(RUNS_SCRIPT) { self.turn.now() } else { self.turn.read_clock() };
+        let nanos = now.nanos_since(started);
+        self.local.stats.tally(index, Tally::Calls, 1);
+        self.local.stats.tally(index, Tally::Nanos, nanos);
+        // A negative setting is then out of reach.
+        if nanos / 1000 >= self.view.settings.slowlog_log_slower_than as u64 {
+            self.log_slow(caller, &row.spec, args, now - started);
+        }
+    }
+
+    /// Replies for a command that ran and failed.
+    #[cold]
+    pub(crate) fn fail(&mut self, index: usize, line: &[u8], out: &mut RespWriter) {
+        self.local.stats.tally(index, Tally::Failed, 1);
+        self.local.stats.count_error(line);
+        out.error(line);
+    }
+
+    /// Replies for a request that did not run, which also dooms a transaction.
+    #[cold]
+    fn refuse(&mut self, caller: &mut Caller, index: Option<usize>, line: &[u8], out: &mut RespWriter) {
+        let spec = index.map(|index| self.shard.engine().catalog().commands()[index].spec);
+        let line = caller.abort_transaction(spec, line);
+        if let Some(index) = index {
+            self.local.stats.tally(index, Tally::Rejected, 1);
+        }
+        self.local.stats.count_error(&line);
+        out.error(&line);
+    }
+
+    /// What to wait for, if `CLIENT PAUSE` holds this command back.
+    #[inline]
+    fn pause_for(&self, caller: &Caller, spec: &Spec) -> Option<Wait> {
+        let pause = self.view.pause.filter(|pause| pause.until > self.turn.now())?;
+        let queued = caller.transaction.as_ref().filter(|_| spec.name == "exec");
+        let flags = queued.map_or(spec.flags, |transaction| transaction.flags);
+        if pause.allows_reads && !flags.intersects(WRITE | REPLICATES) {
+            return None;
+        }
+        let tenant = caller.tenant.clone();
+        Some(Box::pin(async move {
+            let changed = tenant.state_changed.notified();
+            if tenant.pause() == Some(pause) {
+                _ = tokio::time::timeout(pause.until - Moment::now(), changed).await;
+            }
+            RespWriter::default()
+        }))
+    }
+}
+
+/// Checks that the connection is in a state to send this command.
+#[inline]
+fn admit(caller: &Caller, spec: &Spec, out: &RespWriter) -> Outcome {
+    let refusal = if !caller.is_authenticated && !spec.flags.contains(NO_AUTH) {
+        "NOAUTH Authentication required.".into()
+    } else if caller.is_subscribed() && out.protocol() == Protocol::Resp2 && !spec.flags.contains(SUBSCRIBED)
+    {
+        let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
+        format!("ERR Can't execute '{}': only {allowed} are allowed in this context", spec.name).into()
+    } else {
+        return Ok(());
+    };
+    Err(Halt::Refused(refusal))
+}

@@ -1,0 +1,140 @@
+//! Who is watching, or blocked on, the keys of one slice.
+//!
+//! Invariant: interest is added only while the slice is held, so a holder that finds none can skip
+//! the lock. It may be withdrawn at any time, so a timeout or a disconnection waits for no slice.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ahash::AHashMap;
+use keyspace::{Changed, SliceSet};
+use parking_lot::Mutex;
+
+use crate::blocking::Waiter;
+
+/// A changed key that clients are blocked on.
+#[derive(PartialEq, Eq)]
+pub(crate) struct ReadyKey {
+    pub(crate) database: u8,
+    pub(crate) key: Box<[u8]>,
+}
+
+#[derive(Default)]
+struct Parties {
+    /// By client, the flag that tells its transaction to abort.
+    watchers: AHashMap<u64, Arc<AtomicBool>>,
+    /// In order of arrival.
+    waiters: BTreeMap<u64, Arc<Waiter>>,
+    /// At least what serving any of the waiters needs.
+    slices: SliceSet,
+    /// Some waiter may want to hear that the key is gone.
+    minds_removal: bool,
+    /// It is on the holder's list of ready keys.
+    is_ready: bool,
+}
+
+type Keys = AHashMap<Box<[u8]>, Parties>;
+
+#[derive(Default)]
+pub(crate) struct Interest {
+    has_any: AtomicBool,
+    by_database: Mutex<BTreeMap<u8, Keys>>,
+}
+
+impl Interest {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.has_any.load(Relaxed)
+    }
+
+    pub(crate) fn add_watcher(&self, database: u8, key: &[u8], client: u64, is_broken: Arc<AtomicBool>) {
+        self.change(database, key, |parties| parties.watchers.insert(client, is_broken));
+    }
+
+    pub(crate) fn remove_watcher(&self, database: u8, key: &[u8], client: u64) {
+        self.change(database, key, |parties| parties.watchers.remove(&client));
+    }
+
+    pub(crate) fn add_waiter(&self, key: &[u8], waiter: &Arc<Waiter>) {
+        self.change(waiter.database, key, |parties| {
+            parties.slices |= waiter.slices;
+            parties.minds_removal |= waiter.block.wakes_on_removal;
+            parties.waiters.insert(waiter.ticket, waiter.clone())
+        });
+    }
+
+    pub(crate) fn remove_waiter(&self, key: &[u8], waiter: &Waiter) {
+        self.change(waiter.database, key, |parties| parties.waiters.remove(&waiter.ticket));
+    }
+
+    /// The first waiter whose ticket is `from` or later. If the key is gone, only if any could care.
+    pub(crate) fn next_waiter(&self, ready: &ReadyKey, from: u64, key_exists: bool) -> Option<Arc<Waiter>> {
+        let mut by_database = self.by_database.lock();
+        let parties = by_database.get_mut(&ready.database)?.get_mut(&ready.key)?;
+        if from == 0 {
+            parties.is_ready = false;
+        }
+        let (_, waiter) =
+            parties.waiters.range(from..).next().filter(|_| key_exists || parties.minds_removal)?;
+        Some(waiter.clone())
+    }
+
+    pub(crate) fn slices_needed(&self, database: u8, changed: Changed<'_>) -> SliceSet {
+        let mut needed = SliceSet::EMPTY;
+        self.for_each_affected(database, changed, |_, parties| needed |= parties.slices);
+        needed
+    }
+
+    /// Breaks the watches that a committed change affects, and lists the keys that clients are blocked on.
+    pub(crate) fn signal(&self, database: u8, changed: Changed<'_>, ready: &mut VecDeque<ReadyKey>) {
+        self.for_each_affected(database, changed, |key, parties| {
+            parties.watchers.values().for_each(|is_broken| is_broken.store(true, Relaxed));
+            if !parties.waiters.is_empty() && !std::mem::replace(&mut parties.is_ready, true) {
+                ready.push_back(ReadyKey { database, key: key.into() });
+            }
+        });
+    }
+
+    fn for_each_affected(
+        &self,
+        database: u8,
+        changed: Changed<'_>,
+        mut visit: impl FnMut(&[u8], &mut Parties),
+    ) {
+        if self.is_empty() {
+            return;
+        }
+        let mut by_database = self.by_database.lock();
+        let Some(keys) = by_database.get_mut(&database) else { return };
+        match changed {
+            Changed::Key(key) => keys.get_mut(key).into_iter().for_each(|parties| visit(key, parties)),
+            Changed::Database(affects) => {
+                keys.iter_mut()
+                    .filter(|(key, _)| affects(key))
+                    .for_each(|(key, parties)| visit(key, parties));
+            }
+        }
+    }
+
+    fn change<T>(&self, database: u8, key: &[u8], change: impl FnOnce(&mut Parties) -> T) -> T {
+        let mut by_database = self.by_database.lock();
+        let keys = by_database.entry(database).or_default();
+        let parties = match keys.get_mut(key) {
+            Some(parties) => parties,
+            None => keys.entry(key.into()).or_default(),
+        };
+        let result = change(parties);
+        if parties.waiters.is_empty() {
+            parties.slices = SliceSet::EMPTY;
+            if parties.watchers.is_empty() {
+                keys.remove(key);
+            }
+        }
+        if keys.is_empty() {
+            by_database.remove(&database);
+        }
+        self.has_any.store(!by_database.is_empty(), Relaxed);
+        result
+    }
+}

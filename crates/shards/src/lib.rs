@@ -1,0 +1,43 @@
+//! Runs requests on shard threads. Knows nothing of sockets or file formats.
+//!
+//! An [`Engine`] starts one [`Shard`] thread per core, and each owns one slice of every [`Tenant`].
+//! A connection hands its [`Session`] to [`Shard::serve`], which runs the ready requests in place
+//! on borrowed slices, or else sends the session to the inbox of a slice's owner.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `schedule` | Who runs where and when: the slice lock, inboxes, lanes, fair turns, fibers |
+//! | `executor` | One request from admission to commit |
+//! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
+//! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
+
+mod blocking;
+mod client;
+mod clock;
+mod engine;
+mod executor;
+mod interest;
+mod local;
+mod monitor;
+mod pubsub;
+mod schedule;
+mod scripts;
+mod session;
+mod settings;
+mod shard;
+mod slowlog;
+mod stats;
+mod table;
+mod tenant;
+mod transaction;
+
+pub use client::{Activity, Client, Labels};
+pub use clock::Moment;
+pub use engine::Engine;
+pub use executor::{Context, Halt, Outcome};
+pub use session::{Caller, ReplyMode, Session, Wait};
+pub use settings::{OutputLimit, Settings};
+pub use shard::Shard;
+pub use stats::{CommandTotals, Counter, Totals};
+pub use table::{Action, Row};
+pub use tenant::{Pause, Tenant};

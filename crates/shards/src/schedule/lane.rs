@@ -1,0 +1,184 @@
+//! The jobs that wait for one slice of one tenant, which its owner runs back to back.
+//!
+//! Invariants: every job in a lane needs the lane's slice, so waiting for that delays nobody else.
+//! Other slices are waited for in ascending order, and never for long behind a suspended holder: the
+//! job lets go of everything and moves to the lane of the slice that is in its way.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use keyspace::SliceSet;
+use tokio::sync::oneshot;
+
+use super::inbox::Message;
+use super::lock::Obstacle;
+use crate::executor::{Executor, Step};
+use crate::local::Local;
+use crate::session::Session;
+use crate::shard::Shard;
+use crate::tenant::Tenant;
+
+pub(crate) enum Work {
+    Requests(Box<Session>),
+    /// Removes expired keys from one of a tenant's slices.
+    Sweep(Arc<Tenant>, usize),
+}
+
+impl Work {
+    fn tenant(&self) -> &Arc<Tenant> {
+        match self {
+            Self::Requests(session) => &session.caller.tenant,
+            Self::Sweep(tenant, _) => tenant,
+        }
+    }
+}
+
+pub(crate) struct Job {
+    pub(crate) work: Work,
+    pub(crate) needs: SliceSet,
+    /// How often it has given way to a suspended holder since it last ran.
+    pub(crate) setbacks: u32,
+    pub(crate) connection: Option<oneshot::Sender<Box<Session>>>,
+}
+
+impl Job {
+    /// How long it may keep slices while it waits behind a suspended holder. This starts at nothing, and
+    /// grows only as successive holders get in its way, so that a stream of slow scripts cannot starve it.
+    fn patience(&self) -> Duration {
+        Duration::from_millis((1 << self.setbacks.min(9)) - 1)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    jobs: RefCell<VecDeque<Job>>,
+    has_runner: Cell<bool>,
+}
+
+impl Lane {
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.has_runner.get()
+    }
+}
+
+/// Sends a job to the owner of `slice`.
+pub(crate) fn forward(shard: &Rc<Shard>, job: Job, slice: usize) {
+    job.work.tenant().slices[slice].lock.job_queued();
+    if slice == shard.index() {
+        enqueue(shard, job);
+    } else {
+        shard.engine().post(slice).inbox.send(Message::Job(job));
+    }
+}
+
+pub(crate) fn enqueue(shard: &Rc<Shard>, job: Job) {
+    let local = shard.local(job.work.tenant());
+    local.lane.jobs.borrow_mut().push_back(job);
+    ensure_runner(shard, &local);
+}
+
+fn ensure_runner(shard: &Rc<Shard>, local: &Rc<Local>) {
+    if !local.lane.jobs.borrow().is_empty() && !local.lane.has_runner.replace(true) {
+        tokio::task::spawn_local(run_jobs(shard.clone(), local.clone()));
+    }
+}
+
+async fn run_jobs(shard: Rc<Shard>, local: Rc<Local>) {
+    let (lane, own) = (&local.lane, shard.index());
+    let lock = &local.tenant.slices[own].lock;
+    let mut executor = shard.executor(&local);
+    let mut is_runner = true;
+    while is_runner && let Some(mut job) = { lane.jobs.borrow_mut().pop_front() } {
+        if !local.account.may_run() {
+            executor.keep_only(SliceSet::EMPTY);
+            shard.turns.wait(&local.account).await;
+        }
+        let gathered = gather(&mut executor, &local.tenant, own, &job).await;
+        lock.job_started();
+        if let Err(slice) = gathered {
+            executor.keep_only(SliceSet::EMPTY);
+            job.setbacks += 1;
+            forward(&shard, job, slice);
+            continue;
+        }
+        // A suspended job may have let go of this slice, so another runner takes over the lane.
+        let hand_over = || {
+            if std::mem::take(&mut is_runner) {
+                lane.has_runner.set(false);
+                ensure_runner(&shard, &local);
+            }
+        };
+        let step;
+        (executor, job.work, step) = executor.run(job.work, hand_over).await;
+        let has_more = is_runner && !lane.jobs.borrow().is_empty() && !lock.is_waited_for();
+        executor.keep_only(if has_more { SliceSet::only(own) } else { SliceSet::EMPTY });
+        pass_on(&shard, job, step);
+    }
+    if is_runner {
+        lane.has_runner.set(false);
+    }
+    shard.recycle(executor);
+}
+
+/// Takes the slices that `job` needs, or names the one whose holder is suspended. It also stops at a
+/// busy slice: the request then runs, and gets its `BUSY`.
+async fn gather(executor: &mut Executor, tenant: &Tenant, own: usize, job: &Job) -> Result<(), usize> {
+    if !executor.holds(own) {
+        let Ok(slice) = tenant.slices[own].lock.acquire(Obstacle::Busy).await else { return Ok(()) };
+        executor.attach(own, slice);
+    }
+    let mut passed = SliceSet::EMPTY;
+    for index in job.needs.iter() {
+        if !executor.holds(index) && executor.take(index, true).is_err() {
+            executor.keep_only(passed);
+            let lock = &tenant.slices[index].lock;
+            let patiently = match job.patience() {
+                Duration::ZERO => None,
+                patience => tokio::time::timeout(patience, lock.acquire(Obstacle::Busy)).await.ok(),
+            };
+            let outcome = match patiently {
+                Some(outcome) => outcome,
+                None => lock.acquire(Obstacle::Suspended).await,
+            };
+            match outcome {
+                Ok(slice) => executor.attach(index, slice),
+                Err(Obstacle::Busy) => return Ok(()),
+                Err(_) => return Err(index),
+            }
+        }
+        passed |= SliceSet::only(index);
+    }
+    Ok(())
+}
+
+fn pass_on(shard: &Rc<Shard>, job: Job, step: Step) {
+    match (step, job.work, job.connection) {
+        (Step::Needs(needs), work, connection) => {
+            forward(
+                shard,
+                Job { work, needs, setbacks: 0, connection },
+                needs.lowest().expect("it needs a slice"),
+            );
+        }
+        (_, Work::Requests(session), Some(connection)) => match session.caller.home {
+            home if home == shard.index() => _ = connection.send(session),
+            home => shard.engine().post(home).inbox.send(Message::Served(session, connection)),
+        },
+        (Step::Paused, Work::Sweep(tenant, slice), _) => {
+            let needs = SliceSet::only(slice);
+            forward(
+                shard,
+                Job { work: Work::Sweep(tenant, slice), needs, setbacks: 0, connection: None },
+                slice,
+            );
+        }
+        (_, work, _) => {
+            if let Work::Sweep(tenant, slice) = work {
+                tenant.slices[slice].end_sweep();
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Shares one thread among tenants by weight, however many connections or scripts each has.
+//!
+//! A tenant runs at once while it has credit, and pays for the time it takes. Without credit its
+//! tasks line up. The dispenser then polls for I/O, and gives a time slice of credit to the waiting
+//! tenant that has had the least for its weight. So nobody waits behind much more than one slice.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::sync::{Notify, oneshot};
+
+pub(crate) const TIME_SLICE: Duration = Duration::from_micros(250);
+const SLICE_NANOS: i64 = TIME_SLICE.as_nanos() as i64;
+
+thread_local! {
+    /// How often the thread has run out of work.
+    static IDLE_SPELLS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A thread with nothing to do has no debts to collect.
+pub(crate) fn note_idle() {
+    IDLE_SPELLS.set(IDLE_SPELLS.get() + 1);
+}
+
+/// One tenant's standing on one thread.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub(crate) weight: Cell<u32>,
+    credit_nanos: Cell<i64>,
+    idle_spells_seen: Cell<u64>,
+    /// All the credit that it has had, divided by its weight.
+    virtual_time: Cell<u64>,
+    waiting: RefCell<VecDeque<oneshot::Sender<()>>>,
+    is_in_line: Cell<bool>,
+}
+
+impl Account {
+    /// Whether a task may run now, without a [turn](Turns::wait).
+    #[inline]
+    pub(crate) fn may_run(&self) -> bool {
+        if self.idle_spells_seen.replace(IDLE_SPELLS.get()) != IDLE_SPELLS.get() {
+            self.credit_nanos.set(SLICE_NANOS);
+        }
+        self.credit_nanos.get() > 0 && !self.is_in_line.get()
+    }
+
+    #[inline]
+    pub(crate) fn charge(&self, nanos: u64) {
+        // The thread may have been preempted meanwhile, so one run's debt is capped.
+        self.credit_nanos.update(|credit| credit - nanos.min(8 * SLICE_NANOS as u64) as i64);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Turns {
+    /// By virtual time, then by arrival.
+    line: RefCell<BTreeMap<(u64, u64), Rc<Account>>>,
+    arrivals: Cell<u64>,
+    virtual_time: Cell<u64>,
+    has_line: Notify,
+}
+
+impl Turns {
+    pub(crate) async fn wait(&self, account: &Rc<Account>) {
+        let (sender, turn) = oneshot::channel();
+        account.waiting.borrow_mut().push_back(sender);
+        if !account.is_in_line.replace(true) {
+            self.line_up(account.clone());
+        }
+        _ = turn.await;
+    }
+
+    fn line_up(&self, account: Rc<Account>) {
+        // Resting earns a head start of a few slices, which covers a busy client's round trip, and no more.
+        let earliest = self.virtual_time.get().saturating_sub(4 * SLICE_NANOS as u64);
+        account.virtual_time.update(|time| time.max(earliest));
+        self.arrivals.update(|count| count + 1);
+        self.line.borrow_mut().insert((account.virtual_time.get(), self.arrivals.get()), account);
+        self.has_line.notify_one();
+    }
+
+    pub(crate) async fn dispense(&self) {
+        loop {
+            if self.line.borrow().is_empty() {
+                self.has_line.notified().await;
+            }
+            tokio::task::yield_now().await;
+            let Some(account) = self.credit_neediest() else { continue };
+            while account.credit_nanos.get() > 0 {
+                let Some(task) = account.waiting.borrow_mut().pop_front() else { break };
+                _ = task.send(());
+                let_woken_tasks_run().await;
+            }
+            if account.waiting.borrow().is_empty() {
+                account.is_in_line.set(false);
+            } else {
+                self.line_up(account);
+            }
+        }
+    }
+
+    fn credit_neediest(&self) -> Option<Rc<Account>> {
+        loop {
+            let ((time, _), account) = self.line.borrow_mut().pop_first()?;
+            self.virtual_time.update(|latest| latest.max(time));
+            account.virtual_time.set(time + SLICE_NANOS as u64 / u64::from(account.weight.get().max(1)));
+            account.credit_nanos.update(|credit| credit.min(0) + SLICE_NANOS);
+            if account.credit_nanos.get() > 0 {
+                return Some(account);
+            }
+            self.line_up(account);
+        }
+    }
+}
+
+/// Goes to the back of the run queue. Unlike `yield_now`, it makes no system call.
+async fn let_woken_tasks_run() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,245 @@
+//! `EVAL`, `EVALSHA` and `FCALL`: finds the code, takes its slices, runs it, and undoes it if need be.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use commands::Arity::AtLeast;
+use commands::flags::*;
+use commands::{Command, CommandError, Keys};
+use keyspace::SliceSet;
+use parking_lot::Mutex;
+use resp::RespWriter;
+use resp::number::parse_i64;
+use scripting::{Digest, Ending, Program, ScriptFlags, Usage, Vm};
+
+use super::host::{ScriptHost, Task};
+use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::session::Caller;
+use crate::stats::Counter;
+use crate::table::{Action, Row};
+
+/// For how long after a rerun a script's calls take every slice from the start.
+const MARK_LIFETIME: Duration = Duration::from_secs(1);
+const NO_SUCH_SCRIPT: &str = "NOSCRIPT No matching script. Please use EVAL.";
+
+pub(super) fn commands() -> Vec<Row> {
+    let (reads, writes) = (RUNS_SCRIPT | UNDOABLE | READ, RUNS_SCRIPT | UNDOABLE | REPLICATES);
+    let row = |name, flags, action| Command::new(name, AtLeast(3), flags, Keys::Counted(2), action);
+    vec![
+        row("eval", writes, Action::wire(eval::<false>)),
+        row("eval_ro", reads, Action::wire(eval::<true>)),
+        row("evalsha", writes, Action::wire(evalsha::<false>)),
+        row("evalsha_ro", reads, Action::wire(evalsha::<true>)),
+        row("fcall", writes, Action::wire(fcall::<false>)),
+        row("fcall_ro", reads, Action::wire(fcall::<true>)),
+    ]
+}
+
+struct Call<'a> {
+    keys: &'a [&'a [u8]],
+    args: &'a [&'a [u8]],
+    is_read_only: bool,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    fn parse(
+        words: &'a [&'a [u8]],
+        is_read_only: bool,
+        not_a_number: CommandError,
+    ) -> Result<Self, CommandError> {
+        let count = parse_i64(words[2]).ok_or(not_a_number)?;
+        let count = usize::try_from(count).map_err(|_| "ERR Number of keys can't be negative")?;
+        let (keys, args) = words[3..]
+            .split_at_checked(count)
+            .ok_or("ERR Number of keys can't be greater than number of args")?;
+        Ok(Self { keys, args, is_read_only })
+    }
+}
+
+struct Code<'a> {
+    program: Program<'a>,
+    flags: ScriptFlags,
+    usage: &'a Usage,
+    /// Where a stateful library keeps its one Lua state.
+    own_state: Option<&'a Mutex<Option<Box<Vm>>>>,
+}
+
+fn eval<const READ_ONLY: bool>(
+    Context { executor, caller }: &mut Context<'_>,
+    words: &[&[u8]],
+    out: &mut RespWriter,
+) -> Outcome {
+    let call = Call::parse(words, READ_ONLY, CommandError::NotInteger)?;
+    let has_room = executor.make_room()?;
+    executor.hold_declared(caller, &call)?;
+    let (known, is_kept) = match executor.script_by_body(words[1]) {
+        Ok(known) => (known, true),
+        Err(digest) => {
+            let entry = executor.compile(caller, digest, words[1])?;
+            let is_kept = executor.register(&entry, false);
+            (Rc::new(entry), is_kept)
+        }
+    };
+    let code = Code {
+        program: Program::Script(&known.script),
+        flags: known.script.flags(),
+        usage: &known.usage,
+        own_state: None,
+    };
+    let outcome = executor.call(caller, &code, &call, has_room, out);
+    if !is_kept {
+        executor.forget(known.script.digest());
+    }
+    outcome
+}
+
+fn evalsha<const READ_ONLY: bool>(
+    Context { executor, caller }: &mut Context<'_>,
+    words: &[&[u8]],
+    out: &mut RespWriter,
+) -> Outcome {
+    if words[1].len() != 40 {
+        return Err(NO_SUCH_SCRIPT.into());
+    }
+    let call = Call::parse(words, READ_ONLY, CommandError::NotInteger)?;
+    let has_room = executor.make_room()?;
+    executor.hold_declared(caller, &call)?;
+    let known = Digest::from_hex(words[1])
+        .and_then(|digest| executor.script_by_digest(digest))
+        .ok_or(NO_SUCH_SCRIPT)?;
+    let code = Code {
+        program: Program::Script(&known.script),
+        flags: known.script.flags(),
+        usage: &known.usage,
+        own_state: None,
+    };
+    executor.call(caller, &code, &call, has_room, out)
+}
+
+fn fcall<const READ_ONLY: bool>(
+    Context { executor, caller }: &mut Context<'_>,
+    words: &[&[u8]],
+    out: &mut RespWriter,
+) -> Outcome {
+    let call = Call::parse(words, READ_ONLY, "ERR Bad number of keys provided".into());
+    let has_room = executor.make_room()?;
+    if let Ok(call) = &call {
+        executor.hold_declared(caller, call)?;
+    }
+    let view = executor.view.clone();
+    let (loaded, index) = view.functions.find(words[1]).ok_or("ERR Function not found")?;
+    let code = Code {
+        program: Program::Function(&loaded.library, index),
+        flags: loaded.library.functions()[index].flags | ScriptFlags::DECLARED,
+        usage: &loaded.usage[index],
+        own_state: loaded.library.is_stateful().then_some(&loaded.state),
+    };
+    executor.call(caller, &code, &call?, has_room, out)
+}
+
+impl Executor {
+    /// The code is looked up only after this, so that it is what the slices' last holder left.
+    #[inline]
+    fn hold_declared(&mut self, caller: &Caller, call: &Call<'_>) -> Outcome {
+        self.hold(if call.keys.is_empty() {
+            SliceSet::only(caller.home)
+        } else {
+            self.slices_of(call.keys)
+        })?;
+        self.refresh();
+        Ok(())
+    }
+
+    #[inline]
+    fn call(
+        &mut self,
+        caller: &mut Caller,
+        code: &Code<'_>,
+        call: &Call<'_>,
+        has_room: bool,
+        out: &mut RespWriter,
+    ) -> Outcome {
+        let may_write = !code.flags.contains(ScriptFlags::NO_WRITES);
+        let needs_room = !has_room && !code.flags.contains(ScriptFlags::ALLOW_OOM);
+        if code.flags.contains(ScriptFlags::DECLARED) && may_write {
+            if call.is_read_only {
+                return Err("ERR Can not execute a script with write flag using *_ro command.".into());
+            }
+            if needs_room {
+                return Err(OUT_OF_MEMORY.into());
+            }
+        }
+        if code.own_state.is_some() {
+            self.hold(self.db.router().all())?;
+        } else if code.usage.is_spreading(self.turn.now().nanos) {
+            self.hold(self.unobstructed())?;
+        }
+        self.advance_clock();
+        self.collect_events();
+        let (savepoint, outbox_len, database) = (self.db.savepoint(), self.outbox.len(), self.db.database());
+        let (shard, started, reply_start) = (self.shard.clone(), self.turn.now(), out.len());
+
+        let mut lent = code.own_state.is_none().then(|| self.borrow_state());
+        let mut own = code.own_state.map(|state| state.lock().take().unwrap_or_default());
+        let vm = lent.as_mut().map(|lent| &mut lent.vm).or(own.as_mut()).expect("it has one or the other");
+        let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
+        host.is_read_only = call.is_read_only || !may_write;
+        host.suspect |=
+            if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
+        let result = vm.run(code.program, call.keys, call.args, host.options(), &mut host, out);
+        let outcome = host.finish(result);
+
+        let ending = match &outcome {
+            Ok(()) if out.as_bytes().get(reply_start) != Some(&b'-') => Ending::Returned,
+            Ok(()) | Err(Halt::Raised(_)) => Ending::Failed,
+            Err(Halt::Error(_)) => Ending::Killed,
+            Err(Halt::Needs(_) | Halt::Refused(_)) => Ending::Rerun,
+        };
+        let is_atomic =
+            code.flags.contains(ScriptFlags::ATOMIC) || self.view.settings.script_rollback_on_error;
+        // An error that a script chooses to return is its answer, and not a failure to undo.
+        let is_undone = outcome.is_err() && (is_atomic || ending != Ending::Failed);
+        if let Some(lent) = lent {
+            self.return_state(lent);
+        }
+        match code.own_state {
+            Some(state) if !is_undone => *state.lock() = own,
+            Some(_) => shard.engine().dispose(own),
+            None => {}
+        }
+        if is_undone {
+            self.db.rollback_to(savepoint);
+            self.outbox.truncate(outbox_len);
+        } else if outcome.is_ok() && ending == Ending::Failed {
+            self.local.stats.count_error(&out.as_bytes()[reply_start + 1..]);
+        }
+        self.db.select(database);
+        let now = self.turn.read_clock();
+        code.usage.record(
+            shard.index(),
+            now.nanos,
+            now.nanos_since(started),
+            ending,
+            self.db.touched().has_several(),
+        );
+        self.local
+            .stats
+            .add(if ending == Ending::Rerun { Counter::ScriptReruns } else { Counter::ScriptCalls }, 1);
+        match ending {
+            Ending::Rerun => code.usage.mark_spreading((now + MARK_LIFETIME).nanos),
+            Ending::Killed => self.local.stats.add(Counter::ScriptKills, 1),
+            Ending::Returned | Ending::Failed => {}
+        }
+        outcome
+    }
+
+    /// Scripts use `TIME` to make unique members, which works on Redis because no script there takes under a
+    /// microsecond. So two runs in a row never see the same one.
+    #[inline]
+    fn advance_clock(&mut self) {
+        while !self.is_under_way && self.db.now_us() == self.last_time_seen_us {
+            self.db.begin(self.db.database(), self.turn.read_clock().unix_us());
+        }
+    }
+}

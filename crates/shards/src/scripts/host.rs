@@ -1,0 +1,404 @@
+//! The server as one running script sees it: its commands, and the checks between its steps.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use commands::flags::*;
+use commands::{Catalog, CommandError, Flags, Unmatched, printable};
+use keyspace::SliceSet;
+use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Stop};
+
+use super::runs::Run;
+use crate::blocking::time_out_at_once;
+use crate::clock::Moment;
+use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::schedule::fiber;
+use crate::session::Caller;
+use crate::stats::Tally;
+use crate::table::{Action, Row};
+
+const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
+const STOPPING: &str = "ERR Script killed: the server is shutting down";
+const WRITE_AFTER_RANDOM: &str = "ERR Write commands not allowed after non deterministic commands. \
+    Call redis.replicate_commands() at the start of the script to allow them.";
+const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
+/// Data that a script may always add with few arguments: one string of the largest size.
+const FREE_GROWTH_BYTES: usize = 512 << 20;
+
+/// What is being run.
+#[derive(Clone, Copy)]
+pub(super) enum Task<'a> {
+    Call(Program<'a>),
+    Compile,
+    LoadLibrary,
+}
+
+pub(super) struct ScriptHost<'a> {
+    executor: &'a mut Executor,
+    caller: &'a mut Caller,
+    catalog: &'a Catalog<Action>,
+    task: Task<'a>,
+    started: Moment,
+    /// Commands with any of these flags are refused, or need a closer look.
+    pub(super) suspect: Flags,
+    pub(super) is_read_only: bool,
+    /// Its effects are to depend only on the data and its arguments.
+    is_deterministic: bool,
+    has_written: bool,
+    has_seen_random: bool,
+    pending_before: usize,
+    /// The arguments of its writes, where no effects record them.
+    written_bytes: usize,
+    /// The tenant's data when the script started, once that has mattered.
+    base_bytes: Option<usize>,
+    run: Option<Arc<Run>>,
+    kill_flag_seen: Option<u64>,
+    suspensions_seen: u32,
+    stop_reason: Option<Halt>,
+}
+
+impl<'a> ScriptHost<'a> {
+    #[inline]
+    pub(super) fn new(
+        executor: &'a mut Executor,
+        caller: &'a mut Caller,
+        catalog: &'a Catalog<Action>,
+        task: Task<'a>,
+    ) -> Self {
+        let is_deterministic = executor.view.settings.deterministic_scripts;
+        executor.is_under_way = true;
+        Self {
+            started: executor.turn.now(),
+            suspect: if is_deterministic { NO_SCRIPT | WRITE } else { NO_SCRIPT },
+            is_read_only: false,
+            is_deterministic,
+            has_written: false,
+            has_seen_random: false,
+            pending_before: executor.db.pending_bytes() + executor.outbox.memory_bytes(),
+            written_bytes: 0,
+            base_bytes: None,
+            run: None,
+            kill_flag_seen: None,
+            suspensions_seen: executor.turn.suspensions(),
+            stop_reason: None,
+            executor,
+            caller,
+            catalog,
+            task,
+        }
+    }
+
+    #[inline]
+    pub(super) fn options(&self) -> Options {
+        Options { memory_bytes: self.executor.view.settings.lua_memory, deterministic: self.is_deterministic }
+    }
+
+    /// Ends the run, and says what its failure means for the request.
+    #[inline]
+    pub(super) fn finish<T>(self, result: Result<T, Failure>) -> Result<T, Halt> {
+        if let Some(run) = &self.run {
+            self.set_busy(false);
+            self.caller.tenant.runs.remove(run);
+        }
+        result.map_err(|failure| match failure {
+            Failure::Error(line) => Halt::Raised(line),
+            Failure::Limit(limit) => limit.to_string().into(),
+            Failure::Stopped => self.stop_reason.expect("the host knows why it stopped the run"),
+        })
+    }
+
+    fn stop(&mut self, reason: impl Into<Halt>) -> Stop {
+        self.stop_reason.get_or_insert(reason.into());
+        Stop
+    }
+
+    fn set_busy(&self, is_busy: bool) {
+        self.executor
+            .db
+            .attached()
+            .iter()
+            .for_each(|index| self.caller.tenant.slices[index].lock.set_busy(is_busy));
+    }
+
+    #[cold]
+    fn objection(&self, flags: Flags) -> Option<&'static str> {
+        let suspect = flags & self.suspect;
+        if suspect.contains(NO_SCRIPT) {
+            Some("ERR This Redis command is not allowed from script")
+        } else if self.is_read_only && flags.intersects(WRITE | REPLICATES) {
+            Some("ERR Write commands are not allowed from read-only scripts.")
+        } else if self.is_deterministic && self.has_seen_random && flags.contains(WRITE) {
+            Some(WRITE_AFTER_RANDOM)
+        } else {
+            // Failing halfway would be worse than the excess, so a script that has written may go on.
+            (suspect.contains(GROWS) && !self.has_written).then_some(OUT_OF_MEMORY)
+        }
+    }
+
+    #[cold]
+    fn reject(&self, index: Option<usize>, line: &'static str) -> CallError {
+        index.into_iter().for_each(|index| self.executor.local.stats.tally(index, Tally::Rejected, 1));
+        CallError::Reply(line.as_bytes().into())
+    }
+
+    #[inline]
+    fn dispatch(&mut self, row: &Row, args: &[&[u8]], out: &mut LuaReply) -> Outcome {
+        let executor = &mut *self.executor;
+        if !executor.view.monitors.is_empty() {
+            executor.show_to_monitors("lua", &row.spec, args);
+        }
+        match &row.handler {
+            Action::Data(_, handler) => {
+                if !executor.holds_all() {
+                    executor.hold(executor.slices_for(&row.spec, args))?;
+                }
+                let result = handler(&mut executor.db, args, out);
+                executor.db.end_command(args);
+                executor.collect_events();
+                Ok(result?)
+            }
+            Action::Shared(handler) => handler(&mut Context { executor, caller: self.caller }, args, out),
+            Action::Wire(_) => unreachable!("these have the flag NO_SCRIPT"),
+        }
+    }
+
+    #[inline]
+    fn note_write(&mut self, args: &[&[u8]]) -> Result<(), Stop> {
+        let db = &self.executor.db;
+        self.has_written = true;
+        if !db.records_effects() {
+            self.written_bytes += args.iter().map(|arg| arg.len()).sum::<usize>();
+        }
+        let settings = &self.executor.view.settings;
+        let ceiling = if settings.maxmemory == 0 { FREE_GROWTH_BYTES } else { 0 };
+        if db.memory_bytes() + db.retained_bytes() > ceiling { self.check_growth() } else { Ok(()) }
+    }
+
+    /// Short arguments can make much data, as with `SETRANGE` and `COPY`, so that is bounded too.
+    fn check_growth(&mut self) -> Result<(), Stop> {
+        let (settings, used_bytes) = (&self.executor.view.settings, self.executor.used_bytes());
+        let base_bytes = *self.base_bytes.get_or_insert(used_bytes);
+        match settings.maxmemory {
+            0 if used_bytes > (2 * base_bytes).saturating_add(settings.lua_memory) => {
+                Err(self.stop(Limit::Memory.to_string()))
+            }
+            1.. if used_bytes > settings.maxmemory.max(base_bytes).saturating_add(settings.lua_memory) => {
+                Err(self.stop("OOM Script killed: its writes went past maxmemory by more than lua-memory"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether it has been killed or has run out of time, as of the last reading of the clock.
+    fn check_alive(&mut self) -> Result<(), Stop> {
+        let shard = &self.executor.shard;
+        let kill_flag = shard.engine().post(shard.index()).kill_flag.load(SeqCst);
+        if self.kill_flag_seen.replace(kill_flag) != Some(kill_flag) {
+            if shard.engine().is_stopping() {
+                return Err(self.stop(STOPPING));
+            }
+            if self.run.as_ref().is_some_and(|run| run.is_condemned()) {
+                return Err(self.stop(KILLED));
+            }
+        }
+        let (age, timeout) =
+            (self.executor.turn.now() - self.started, self.executor.view.settings.script_timeout);
+        if matches!(self.task, Task::LoadLibrary) && age > LOAD_TIMEOUT {
+            return Err(self.stop("ERR FUNCTION LOAD timeout"));
+        }
+        if !timeout.is_zero() && age > timeout {
+            return Err(self.stop(format!(
+                "ERR Script killed: it ran longer than its time limit of {timeout:?} (script-timeout)"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Lets go of what it does not need, and shows itself to `SCRIPT RUNNING` and `SCRIPT KILL`.
+    fn report(&mut self, heap_bytes: Option<usize>) {
+        self.executor.refresh();
+        self.executor.keep_only(self.executor.in_use());
+        let limit = self.executor.view.settings.lua_time_limit;
+        let is_overdue = !limit.is_zero() && self.executor.turn.now() - self.started > limit;
+        if is_overdue {
+            self.set_busy(true);
+        }
+        let (run, pending_bytes) = (self.run.take().unwrap_or_else(|| self.register()), self.pending_bytes());
+        let mut progress = run.progress.lock();
+        progress.slices = self.executor.db.attached();
+        progress.memory_bytes = heap_bytes.map_or(progress.memory_bytes, |bytes| bytes + pending_bytes);
+        let was_overdue = std::mem::replace(&mut progress.is_overdue, is_overdue);
+        drop(progress);
+        if is_overdue && !was_overdue {
+            let tenant = self.caller.tenant.name();
+            tracing::warn!(
+                tenant,
+                script = run.name,
+                "a script is past lua-time-limit; SCRIPT KILL can stop it"
+            );
+            self.caller.tenant.runs.changed.notify_waiters();
+        }
+        self.run = Some(run);
+    }
+
+    fn register(&self) -> Arc<Run> {
+        self.caller.tenant.runs.add(Run {
+            name: self.name(),
+            is_function: matches!(self.task, Task::Call(Program::Function(..))),
+            client: self.caller.client.id,
+            thread: self.executor.shard.index(),
+            started: self.started,
+            progress: Default::default(),
+            is_condemned: false.into(),
+        })
+    }
+
+    fn name(&self) -> String {
+        match self.task {
+            Task::Call(Program::Script(script)) => script.digest().to_string(),
+            Task::Call(Program::Function(library, index)) => library.functions()[index].name.clone(),
+            Task::Compile | Task::LoadLibrary => "(loading)".into(),
+        }
+    }
+
+    /// Handles a command that has not replied.
+    #[cold]
+    fn recover(&mut self, index: usize, halt: Halt, out: &mut LuaReply) -> Result<(), CallError> {
+        match halt {
+            Halt::Error(CommandError::WouldBlock(block)) => time_out_at_once(&block, out),
+            Halt::Needs(slices) => {
+                return Err(self.stop(Halt::Needs(slices | self.executor.unobstructed())).into());
+            }
+            Halt::Refused(_) => return Err(self.stop(halt).into()),
+            Halt::Error(_) | Halt::Raised(_) => {
+                self.executor.local.stats.tally(index, Tally::Failed, 1);
+                return Err(CallError::Reply(halt.into_line()));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Host for ScriptHost<'_> {
+    #[inline]
+    fn call(&mut self, args: &[&[u8]], out: &mut LuaReply) -> Result<(), CallError> {
+        let (index, row) = self.catalog.find(args).map_err(|unmatched| match unmatched {
+            Unmatched::Command | Unmatched::Subcommand => {
+                self.reject(None, "ERR Unknown Redis command called from script")
+            }
+            _ => self.reject(
+                self.catalog.identify(args).ok(),
+                "ERR Wrong number of args calling Redis command from script",
+            ),
+        })?;
+        let flags = row.spec.flags;
+        if flags.intersects(self.suspect)
+            && let Some(objection) = self.objection(flags)
+        {
+            return Err(self.reject(Some(index), objection));
+        }
+        self.executor.local.stats.tally(index, Tally::Calls, 1);
+        if let Err(halt) = self.dispatch(row, args, out) {
+            self.recover(index, halt, out)?;
+        }
+        if flags.contains(WRITE) {
+            self.note_write(args)?;
+        }
+        if flags.contains(RANDOM) {
+            self.has_seen_random = true;
+            self.executor.last_time_seen_us = self.executor.db.now_us();
+        }
+        if self.is_deterministic && flags.contains(UNORDERED) {
+            out.sort_strings();
+        }
+        // A long command has given way, and a kill may have come meanwhile.
+        if self.suspensions_seen != self.executor.turn.suspensions() {
+            self.suspensions_seen = self.executor.turn.suspensions();
+            self.report(None);
+            self.check_alive()?;
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self, heap_bytes: usize) -> Result<(), Stop> {
+        if self.executor.turn.is_used_up() {
+            self.report(Some(heap_bytes));
+            fiber::suspend();
+            self.suspensions_seen = self.executor.turn.suspensions();
+        }
+        self.check_alive()
+    }
+
+    #[inline]
+    fn pending_bytes(&self) -> usize {
+        self.executor.db.pending_bytes() + self.executor.outbox.memory_bytes() + self.written_bytes
+            - self.pending_before
+    }
+
+    fn log(&mut self, level: u8, message: &[u8]) {
+        // Debug formatting keeps a script from forging lines of the log.
+        macro_rules! log {
+            ($level:ident) => {
+                tracing::$level!(
+                    tenant = self.caller.tenant.name(),
+                    script = self.name(),
+                    "{:?}",
+                    printable(message)
+                )
+            };
+        }
+        match level {
+            0 => log!(trace),
+            1 => log!(debug),
+            2 => log!(info),
+            _ => log!(warn),
+        }
+    }
+
+    fn replicate_commands(&mut self) -> bool {
+        self.is_deterministic &= self.has_written;
+        !self.is_deterministic
+    }
+
+    fn set_repl(&mut self, _flags: u8) -> Result<(), CallError> {
+        if self.is_deterministic {
+            return Err(
+                self.reject(None, "ERR redis.set_repl() needs redis.replicate_commands() to be called first")
+            );
+        }
+        Ok(())
+    }
+
+    fn acl_check(&mut self, args: &[&[u8]]) -> Result<bool, CallError> {
+        match self.catalog.find(args) {
+            Ok(_) => Ok(true),
+            Err(Unmatched::Arity(_)) => {
+                Err(self.reject(None, "ERR Wrong number of args for redis.acl_check_cmd()"))
+            }
+            Err(_) => Err(self.reject(None, "ERR Invalid command passed to redis.acl_check_cmd()")),
+        }
+    }
+}
+
+impl Executor {
+    /// Compiles or loads something in a Lua state of this thread. It holds the connection's slice, as a
+    /// script with no keys does, which bounds how many states can be in use at once.
+    pub(super) fn prepare<T>(
+        &mut self,
+        caller: &mut Caller,
+        task: Task<'_>,
+        work: impl FnOnce(&mut scripting::Vm, Options, &mut dyn Host) -> Result<T, Failure>,
+    ) -> Result<T, Halt> {
+        if self.in_use().is_empty() {
+            self.hold(SliceSet::only(caller.home))?;
+        }
+        let (shard, mut lent, was_under_way) = (self.shard.clone(), self.borrow_state(), self.is_under_way);
+        let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), task);
+        let result = work(&mut lent.vm, host.options(), &mut host);
+        let result = host.finish(result);
+        self.return_state(lent);
+        self.is_under_way = was_under_way;
+        result
+    }
+}

@@ -1,0 +1,21 @@
+//! Scripts and functions, as far as they concern slices, time and undo.
+
+mod call;
+mod control;
+mod functions;
+mod host;
+mod registry;
+mod runs;
+mod workshop;
+
+pub(crate) use runs::{Run, Runs};
+pub(crate) use workshop::Workshop;
+
+use crate::table::Row;
+
+pub(crate) fn commands() -> Vec<Row> {
+    [call::commands(), registry::commands(), functions::commands(), control::commands()]
+        .into_iter()
+        .flatten()
+        .collect()
+}

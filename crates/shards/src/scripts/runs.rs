@@ -1,0 +1,79 @@
+//! The scripts that have outlasted a time slice, which are the only ones that can be seen or killed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use keyspace::SliceSet;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::clock::Moment;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    pub(crate) slices: SliceSet,
+    pub(crate) memory_bytes: usize,
+    /// It is past `lua-time-limit`.
+    pub(crate) is_overdue: bool,
+    pub(crate) has_ended: bool,
+}
+
+/// One run. A kill names it, and so can never hit a later one.
+pub(crate) struct Run {
+    /// The script's digest, or the function's name.
+    pub(crate) name: String,
+    pub(crate) is_function: bool,
+    pub(crate) client: u64,
+    pub(crate) thread: usize,
+    pub(crate) started: Moment,
+    pub(crate) progress: Mutex<Progress>,
+    pub(super) is_condemned: AtomicBool,
+}
+
+impl Run {
+    pub(crate) fn condemn(&self) {
+        self.is_condemned.store(true, SeqCst);
+    }
+
+    pub(super) fn is_condemned(&self) -> bool {
+        self.is_condemned.load(SeqCst)
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        *self.progress.lock()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Runs {
+    running: Mutex<Vec<Arc<Run>>>,
+    /// A run has ended or become overdue.
+    pub(super) changed: Notify,
+}
+
+impl Runs {
+    pub(super) fn add(&self, run: Run) -> Arc<Run> {
+        self.running.lock().push_mut(Arc::new(run)).clone()
+    }
+
+    pub(super) fn remove(&self, run: &Arc<Run>) {
+        run.progress.lock().has_ended = true;
+        self.running.lock().retain(|running| !Arc::ptr_eq(running, run));
+        self.changed.notify_waiters();
+    }
+
+    /// Oldest first.
+    pub(super) fn list(&self) -> Vec<Arc<Run>> {
+        self.running.lock().clone()
+    }
+
+    pub(super) async fn wait_until(&self, is_done: impl Fn() -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if is_done() {
+                return;
+            }
+            changed.await;
+        }
+    }
+}

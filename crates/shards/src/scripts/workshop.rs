@@ -1,0 +1,116 @@
+//! One thread's Lua states for one tenant, and its shortcuts into the registry.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ahash::{AHashMap, RandomState};
+use hashbrown::HashTable;
+use scripting::{Digest, Registered, Vm};
+
+use crate::clock::Moment;
+use crate::executor::Executor;
+use crate::local::Local;
+use crate::schedule::turns::TIME_SLICE;
+use crate::shard::Shard;
+
+/// More exist while scripts are suspended.
+const SPARE_STATES: usize = 2;
+
+/// A registry entry whose count of references is the thread's own.
+pub(crate) type Known = Rc<Arc<Registered>>;
+
+pub(crate) struct Workshop {
+    /// The [code epoch](crate::tenant::State::code_epoch) that all of this belongs to.
+    epoch: u64,
+    #[expect(clippy::vec_box, reason = "one is taken out and put back for every call")]
+    states: Vec<Box<Vm>>,
+    by_digest: AHashMap<Digest, Known>,
+    /// Spares a repeated `EVAL` its SHA-1.
+    by_body: HashTable<(u64, Known)>,
+    hasher: RandomState,
+}
+
+impl Workshop {
+    pub(crate) fn new(epoch: u64) -> Self {
+        Self {
+            epoch,
+            states: Vec::new(),
+            by_digest: AHashMap::new(),
+            by_body: HashTable::new(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// The part that can be slow to free.
+    pub(crate) fn into_states(self) -> impl Send {
+        self.states
+    }
+}
+
+/// A Lua state that is out of its workshop.
+pub(crate) struct Lent {
+    pub(crate) vm: Box<Vm>,
+    epoch: u64,
+}
+
+impl Executor {
+    #[inline]
+    pub(super) fn script_by_digest(&self, digest: Digest) -> Option<Known> {
+        let by_digest = &mut self.local.workshop.borrow_mut().by_digest;
+        if let Some(known) = by_digest.get(&digest) {
+            return Some(known.clone());
+        }
+        let known = Rc::new(self.shard.engine().registry.get(self.local.tenant.id, digest)?);
+        by_digest.insert(digest, known.clone());
+        Some(known)
+    }
+
+    /// The script with this body, or its digest if the registry lacks it.
+    #[inline]
+    pub(super) fn script_by_body(&self, body: &[u8]) -> Result<Known, Digest> {
+        let workshop = &self.local.workshop;
+        let hash = workshop.borrow().hasher.hash_one(body);
+        if let Some((_, known)) =
+            workshop.borrow().by_body.find(hash, |(_, known)| known.script.body() == body)
+        {
+            return Ok(known.clone());
+        }
+        let digest = Digest::of(body);
+        let known = self.script_by_digest(digest).ok_or(digest)?;
+        workshop.borrow_mut().by_body.insert_unique(hash, (hash, known.clone()), |(hash, _)| *hash);
+        Ok(known)
+    }
+
+    #[inline]
+    pub(super) fn borrow_state(&self) -> Lent {
+        let mut workshop = self.local.workshop.borrow_mut();
+        Lent { vm: workshop.states.pop().unwrap_or_default(), epoch: workshop.epoch }
+    }
+
+    #[inline]
+    pub(super) fn return_state(&self, lent: Lent) {
+        let mut workshop = self.local.workshop.borrow_mut();
+        if lent.epoch != workshop.epoch || workshop.states.len() >= SPARE_STATES {
+            return self.shard.engine().dispose(lent.vm);
+        }
+        if lent.vm.has_garbage() {
+            tokio::task::spawn_local(free_garbage(self.shard.clone(), self.local.clone()));
+        }
+        workshop.states.push(lent.vm);
+    }
+}
+
+/// Frees what a large run has left, after its reply has gone and in the tenant's own turns. A state stays
+/// on offer meanwhile, and a run that takes it finishes the job, so garbage cannot pile up.
+async fn free_garbage(shard: Rc<Shard>, local: Rc<Local>) {
+    loop {
+        shard.turns.wait(&local.account).await;
+        let mut workshop = local.workshop.borrow_mut();
+        let Some(vm) = workshop.states.iter_mut().find(|vm| vm.has_garbage()) else { return };
+        let started = Moment::now();
+        while vm.has_garbage() && Moment::now() < started + TIME_SLICE {
+            vm.free_garbage();
+        }
+        local.account.charge(Moment::now().nanos_since(started));
+    }
+}

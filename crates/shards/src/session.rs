@@ -1,0 +1,145 @@
+//! One connection's requests, replies and state. It travels to whichever thread runs them.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use keyspace::SliceSet;
+use resp::{Protocol, Reply, Requests, RespWriter};
+
+use crate::client::{Activity, Client};
+use crate::clock::Moment;
+use crate::pubsub::Subscriptions;
+use crate::shard::Shard;
+use crate::stats::Counter;
+use crate::tenant::Tenant;
+use crate::transaction::{Transaction, Watch};
+
+/// Something that a connection waits for, holding no slice, before it goes on. It yields the reply that is
+/// still owed, if any. Dropping it calls the wait off.
+pub type Wait = Pin<Box<dyn Future<Output = RespWriter> + Send>>;
+
+/// What `CLIENT REPLY` has asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReplyMode {
+    #[default]
+    On,
+    Off,
+    /// Drops this many more replies.
+    Skip(u8),
+}
+
+pub struct Session {
+    pub requests: Requests,
+    pub out: RespWriter,
+    /// No further request runs while `out` is longer than this.
+    pub output_mark: usize,
+    pub caller: Caller,
+}
+
+impl Session {
+    pub fn new(shard: &Shard, tenant: Arc<Tenant>, address: String, local_address: String) -> Box<Self> {
+        let client = Client::new(shard.engine().next_client_id(), address, local_address);
+        shard.count(&tenant, Counter::Connections, 1);
+        tenant.clients.lock().insert(client.id, client.clone());
+        let caller = Caller {
+            client,
+            tenant,
+            home: shard.index(),
+            database: 0,
+            is_authenticated: false,
+            reply_mode: ReplyMode::On,
+            is_closing: false,
+            wait: None,
+            last_command: None,
+            awaited: SliceSet::EMPTY,
+            transaction: None,
+            watch: Watch::default(),
+            subscriptions: Subscriptions::default(),
+            is_monitor: false,
+        };
+        Box::new(Self {
+            requests: Requests::default(),
+            out: RespWriter::default(),
+            output_mark: usize::MAX,
+            caller,
+        })
+    }
+
+    #[inline]
+    pub fn can_run(&self) -> bool {
+        !self.requests.is_empty()
+            && self.out.len() <= self.output_mark
+            && self.caller.wait.is_none()
+            && !self.caller.is_closing
+            && !self.caller.client.is_killed()
+    }
+}
+
+/// The state of a connection that its commands read and change.
+pub struct Caller {
+    pub client: Arc<Client>,
+    pub(crate) tenant: Arc<Tenant>,
+    /// The shard whose thread has the connection.
+    pub(crate) home: usize,
+    pub(crate) database: u8,
+    pub is_authenticated: bool,
+    pub reply_mode: ReplyMode,
+    /// The connection is to close once its replies are sent.
+    pub is_closing: bool,
+    pub wait: Option<Wait>,
+    pub(crate) last_command: Option<usize>,
+    /// The slices that the next request has had to wait for, and keeps until it ends.
+    pub(crate) awaited: SliceSet,
+    pub(crate) transaction: Option<Transaction>,
+    pub(crate) watch: Watch,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) is_monitor: bool,
+}
+
+impl Caller {
+    pub fn tenant(&self) -> &Arc<Tenant> {
+        &self.tenant
+    }
+
+    pub fn is_subscribed(&self) -> bool {
+        !self.subscriptions.is_empty()
+    }
+
+    pub fn set_protocol(&self, protocol: Protocol, out: &mut RespWriter) {
+        self.client.set_mail_protocol(protocol);
+        out.set_protocol(protocol);
+    }
+
+    /// Shows the connection's present state to `CLIENT LIST`.
+    #[inline]
+    pub(crate) fn publish(&self, at: Moment, input_bytes: usize, out: &RespWriter) {
+        *self.client.activity.lock() = Activity {
+            at,
+            command: self.last_command,
+            database: self.database,
+            protocol: out.protocol(),
+            subscriptions: self.subscriptions.counts(),
+            queued: self.transaction.as_ref().map(Transaction::len),
+            watched_keys: self.watch.len(),
+            is_monitor: self.is_monitor,
+            input_bytes,
+            output_bytes: out.len(),
+        };
+    }
+
+    /// Ends its transaction, watches, subscriptions and monitoring.
+    pub(crate) fn let_go(&mut self) {
+        self.transaction = None;
+        self.watch.clear(&self.tenant);
+        self.subscriptions.clear(&self.tenant, &self.client);
+        self.stop_monitoring();
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        self.wait = None;
+        self.let_go();
+        self.tenant.clients.lock().remove(&self.client.id);
+    }
+}

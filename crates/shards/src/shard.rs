@@ -1,0 +1,169 @@
+//! One shard thread: its way in for sessions, and its housekeeping.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::AHashMap;
+use keyspace::SliceSet;
+use tokio::sync::oneshot;
+
+use crate::clock::{self, Moment};
+use crate::engine::Engine;
+use crate::executor::{Executor, Step};
+use crate::local::Local;
+use crate::schedule::lane::{self, Job, Work};
+use crate::schedule::turns::Turns;
+use crate::session::Session;
+use crate::stats::Counter;
+use crate::tenant::Tenant;
+
+const TICK: Duration = Duration::from_millis(100);
+/// A tenant that has not run on the thread for this long loses its Lua states there.
+const IDLE_TICKS: u64 = 300;
+const SPARE_EXECUTORS: usize = 4;
+
+pub struct Shard {
+    engine: Arc<Engine>,
+    index: usize,
+    pub(crate) turns: Turns,
+    locals: RefCell<AHashMap<u64, Rc<Local>>>,
+    #[expect(clippy::vec_box, reason = "they move on and off fibers as pointers")]
+    executors: RefCell<Vec<Box<Executor>>>,
+    /// Tenants whose slice on this thread has deadlines.
+    expiring: RefCell<AHashMap<u64, Arc<Tenant>>>,
+    pub(crate) suspended_runs: Cell<usize>,
+}
+
+impl Shard {
+    pub(crate) fn new(engine: Arc<Engine>, index: usize) -> Rc<Self> {
+        Rc::new(Self {
+            engine,
+            index,
+            turns: Turns::default(),
+            locals: RefCell::default(),
+            executors: RefCell::default(),
+            expiring: RefCell::default(),
+            suspended_runs: Cell::new(0),
+        })
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Adds to one of a tenant's counters.
+    pub fn count(&self, tenant: &Arc<Tenant>, counter: Counter, amount: u64) {
+        self.local(tenant).stats.add(counter, amount);
+    }
+
+    /// Runs the session's ready requests, until none is left, or it has to wait or to be flushed.
+    pub async fn serve(self: &Rc<Self>, mut session: Box<Session>) -> Box<Session> {
+        while session.can_run() {
+            let local = self.local(&session.caller.tenant);
+            if !local.account.may_run() {
+                self.turns.wait(&local.account).await;
+            }
+            let (executor, work, step) = self.executor(&local).run(Work::Requests(session), || {}).await;
+            self.recycle(executor);
+            session = match (step, work) {
+                (Step::Needs(needs), work) => {
+                    local.stats.add(Counter::Forwarded, 1);
+                    let (connection, served) = oneshot::channel();
+                    let job = Job { work, needs, setbacks: 0, connection: Some(connection) };
+                    lane::forward(self, job, needs.lowest().expect("it needs a slice"));
+                    // A job is dropped only as the engine stops, which ends this task too.
+                    let Ok(session) = served.await else { return std::future::pending().await };
+                    session
+                }
+                (_, Work::Requests(session)) => session,
+                (_, Work::Sweep(..)) => unreachable!("work keeps its kind"),
+            };
+        }
+        session
+    }
+
+    pub(crate) async fn run(self: Rc<Self>) {
+        let (dispenser, keeper) = (self.clone(), self.clone());
+        tokio::task::spawn_local(async move { dispenser.turns.dispense().await });
+        tokio::task::spawn_local(async move { keeper.keep_house().await });
+        let receiver = self.clone();
+        _ = tokio::task::spawn_local(async move {
+            receiver.engine.post(receiver.index).inbox.serve(&receiver).await
+        })
+        .await;
+        while self.suspended_runs.get() > 0 {
+            tokio::task::yield_now().await;
+        }
+        // Spare executors point back at the shard.
+        self.executors.take();
+    }
+
+    async fn keep_house(self: &Rc<Self>) {
+        for tick in 1u64.. {
+            tokio::time::sleep(TICK).await;
+            if self.index == 0 {
+                clock::synchronize();
+            }
+            self.start_sweeps();
+            if tick % IDLE_TICKS == 0 {
+                self.executors.take();
+                self.locals.borrow_mut().retain(|_, local| {
+                    local.was_used.take() || Rc::strong_count(local) > 1 || !local.lane.is_idle()
+                });
+            }
+        }
+    }
+
+    fn start_sweeps(self: &Rc<Self>) {
+        let now_ms = Moment::now().unix_us() / 1000;
+        self.expiring.borrow_mut().retain(|_, tenant| {
+            let cell = &tenant.slices[self.index];
+            let Some(deadline) = cell.earliest_deadline() else { return false };
+            if deadline < now_ms && cell.begin_sweep() {
+                let (work, needs) = (Work::Sweep(tenant.clone(), self.index), SliceSet::only(self.index));
+                lane::forward(self, Job { work, needs, setbacks: 0, connection: None }, self.index);
+            }
+            true
+        });
+    }
+
+    pub(crate) fn watch_deadlines(&self, tenant: Arc<Tenant>) {
+        self.expiring.borrow_mut().insert(tenant.id, tenant);
+    }
+
+    #[inline]
+    pub(crate) fn local(&self, tenant: &Arc<Tenant>) -> Rc<Local> {
+        let mut locals = self.locals.borrow_mut();
+        let local = locals
+            .entry(tenant.id)
+            .or_insert_with(|| Rc::new(Local::new(self.engine.clone(), tenant.clone())));
+        local.was_used.set(true);
+        local.clone()
+    }
+
+    #[inline]
+    pub(crate) fn executor(self: &Rc<Self>, local: &Rc<Local>) -> Box<Executor> {
+        let Some(mut executor) = self.executors.borrow_mut().pop() else {
+            return Box::new(Executor::new(self.clone(), local.clone()));
+        };
+        executor.turn_to(local);
+        executor
+    }
+
+    #[inline]
+    pub(crate) fn recycle(&self, mut executor: Box<Executor>) {
+        executor.keep_only(SliceSet::EMPTY);
+        let mut spares = self.executors.borrow_mut();
+        if spares.len() < SPARE_EXECUTORS {
+            spares.push(executor);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! One tenant: a whole Redis server's worth of state, shared by all threads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+
+use crossbeam_utils::CachePadded;
+use keyspace::{DATABASES, DatabaseSize, Router, Slice};
+use parking_lot::{Mutex, RwLock};
+use scripting::Functions;
+use tokio::sync::Notify;
+
+use crate::client::Client;
+use crate::clock::Moment;
+use crate::interest::Interest;
+use crate::pubsub::Channels;
+use crate::schedule::lock::SliceLock;
+use crate::scripts::Runs;
+use crate::settings::Settings;
+use crate::slowlog::SlowLog;
+use crate::stats::{Ledger, Totals};
+
+/// What `CLIENT PAUSE` has asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pause {
+    pub until: Moment,
+    pub allows_reads: bool,
+}
+
+/// What every request reads and few change. Each thread works from a copy.
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    pub(crate) settings: Settings,
+    pub(crate) functions: Arc<Functions>,
+    /// Changes when scripts or functions are removed. Lua states from before are then dropped.
+    pub(crate) code_epoch: u64,
+    pub(crate) monitors: Arc<[Arc<Client>]>,
+    pub(crate) pause: Option<Pause>,
+}
+
+pub struct Tenant {
+    pub(crate) id: u64,
+    name: String,
+    pub(crate) router: Router,
+    pub(crate) slices: Box<[CachePadded<SliceCell>]>,
+    state: RwLock<State>,
+    version: CachePadded<AtomicU64>,
+    pub(crate) state_changed: Notify,
+    pub(crate) channels: RwLock<Channels>,
+    pub(crate) clients: Mutex<BTreeMap<u64, Arc<Client>>>,
+    pub(crate) runs: Runs,
+    pub(crate) slowlog: Mutex<SlowLog>,
+    pub(crate) ledger: Mutex<Ledger>,
+}
+
+impl Tenant {
+    pub(crate) fn new(id: u64, name: &str, slices: usize, settings: Settings) -> Self {
+        Self {
+            id,
+            name: name.into(),
+            router: Router::new(slices, id as usize),
+            slices: (0..slices).map(|_| CachePadded::new(SliceCell::new())).collect(),
+            state: RwLock::new(State { settings, ..State::default() }),
+            version: CachePadded::default(),
+            state_changed: Notify::new(),
+            channels: RwLock::default(),
+            clients: Mutex::default(),
+            runs: Runs::default(),
+            slowlog: Mutex::default(),
+            ledger: Mutex::default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.state.read().settings.clone()
+    }
+
+    pub fn set_settings(&self, settings: Settings) {
+        self.update(|state| state.settings = settings);
+    }
+
+    pub fn pause(&self) -> Option<Pause> {
+        self.state.read().pause.filter(|pause| pause.until > Moment::now())
+    }
+
+    pub fn set_pause(&self, pause: Option<Pause>) {
+        self.update(|state| state.pause = pause);
+    }
+
+    pub fn functions(&self) -> Arc<Functions> {
+        self.state.read().functions.clone()
+    }
+
+    /// Its connections, oldest first.
+    pub fn clients(&self) -> Vec<Arc<Client>> {
+        self.clients.lock().values().cloned().collect()
+    }
+
+    pub fn client(&self, id: u64) -> Option<Arc<Client>> {
+        self.clients.lock().get(&id).cloned()
+    }
+
+    /// What its data takes. Like all its figures, this needs no slice.
+    pub fn memory_bytes(&self) -> usize {
+        self.slices.iter().map(|cell| cell.memory_bytes()).sum()
+    }
+
+    pub fn database_size(&self, database: usize) -> DatabaseSize {
+        let total =
+            |part: usize| self.slices.iter().map(|cell| cell.sizes[database][part].load(Relaxed)).sum();
+        DatabaseSize { keys: total(0), volatile: total(1) }
+    }
+
+    /// Everything counted since it was created. These figures only grow.
+    pub fn totals(&self) -> Totals {
+        self.ledger.lock().totals()
+    }
+
+    /// Everything counted since [`Self::reset_stats`].
+    pub fn totals_since_reset(&self) -> Totals {
+        self.ledger.lock().totals_since_reset()
+    }
+
+    pub fn requests_per_second(&self) -> u64 {
+        self.ledger.lock().requests_per_second()
+    }
+
+    pub fn reset_stats(&self) {
+        self.ledger.lock().reset();
+    }
+
+    /// Every request that starts after this returns sees the change.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.write();
+        let result = change(&mut state);
+        self.version.fetch_add(1, Release);
+        drop(state);
+        self.state_changed.notify_waiters();
+        result
+    }
+
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    pub(crate) fn copy_state(&self) -> (u64, State) {
+        let state = self.state.read();
+        (self.version(), state.clone())
+    }
+}
+
+/// One slice, and what may be known of it without holding it.
+#[repr(C)]
+pub(crate) struct SliceCell {
+    /// The clock of its last holder. The next one's must not be behind it.
+    last_used: AtomicU64,
+    memory_bytes: AtomicUsize,
+    earliest_deadline: AtomicI64,
+    pub(crate) lock: SliceLock<Slice>,
+    /// Keys and volatile keys, by database.
+    sizes: [[AtomicUsize; 2]; DATABASES],
+    is_sweeping: AtomicBool,
+    pub(crate) interest: Interest,
+}
+
+impl SliceCell {
+    fn new() -> Self {
+        Self {
+            last_used: AtomicU64::new(0),
+            memory_bytes: AtomicUsize::new(0),
+            earliest_deadline: AtomicI64::new(i64::MAX),
+            lock: SliceLock::new(Box::default()),
+            sizes: Default::default(),
+            is_sweeping: AtomicBool::new(false),
+            interest: Interest::default(),
+        }
+    }
+
+    /// The holder shows its figures. Returns whether the slice has just got its first deadline.
+    #[inline]
+    pub(crate) fn publish(&self, slice: &Slice, now: Moment) -> bool {
+        self.last_used.store(now.nanos, Relaxed);
+        self.memory_bytes.store(slice.memory_bytes(), Relaxed);
+        for ([keys, volatile], size) in self.sizes.iter().zip(slice.sizes()) {
+            if (keys.load(Relaxed), volatile.load(Relaxed)) != (size.keys, size.volatile) {
+                keys.store(size.keys, Relaxed);
+                volatile.store(size.volatile, Relaxed);
+            }
+        }
+        let (old, new) = (self.earliest_deadline(), slice.earliest_deadline());
+        self.earliest_deadline.store(new.unwrap_or(i64::MAX), Relaxed);
+        old.is_none() && new.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn last_used(&self) -> Moment {
+        Moment { nanos: self.last_used.load(Relaxed) }
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.memory_bytes.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn earliest_deadline(&self) -> Option<i64> {
+        Some(self.earliest_deadline.load(Relaxed)).filter(|&deadline| deadline != i64::MAX)
+    }
+
+    /// Returns false if a sweep is under way already.
+    pub(crate) fn begin_sweep(&self) -> bool {
+        !self.is_sweeping.swap(true, Relaxed)
+    }
+
+    pub(crate) fn end_sweep(&self) {
+        self.is_sweeping.store(false, Relaxed);
+    }
+}

@@ -1,0 +1,259 @@
+//! `MULTI`, `EXEC` and `WATCH`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ahash::AHashSet;
+use commands::Arity::{AtLeast, Exactly};
+use commands::flags::*;
+use commands::{Command, CommandError, Flags, Keys, Spec};
+use keyspace::{Record, SliceSet};
+use resp::{Args, Reply, RespWriter};
+
+use crate::blocking::time_out_at_once;
+use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::session::Caller;
+use crate::stats::Tally;
+use crate::table::{Action, Row};
+use crate::tenant::Tenant;
+
+/// Bounds the commands that one transaction queues, and separately the keys that it watches.
+const MAX_BYTES: usize = 1 << 30;
+
+pub(crate) fn commands() -> Vec<Row> {
+    vec![
+        Command::new("multi", Exactly(1), FAST | IMMEDIATE, Keys::None, Action::wire(multi)),
+        Command::new("exec", Exactly(1), IMMEDIATE, Keys::None, Action::wire(exec)),
+        Command::new("discard", Exactly(1), FAST | IMMEDIATE, Keys::None, Action::wire(discard)),
+        Command::new("watch", AtLeast(2), FAST | IMMEDIATE, Keys::From(1), Action::wire(watch)),
+        Command::new("unwatch", Exactly(1), FAST, Keys::None, Action::wire(unwatch)),
+    ]
+}
+
+/// The commands queued since `MULTI`.
+pub(crate) struct Transaction {
+    bytes: Vec<u8>,
+    /// Where each argument ends in `bytes`.
+    arg_ends: Vec<usize>,
+    /// Each command's index in the catalog, and how many arguments it has.
+    commands: Vec<(usize, usize)>,
+    pub(crate) flags: Flags,
+    slices: SliceSet,
+    is_doomed: bool,
+}
+
+impl Transaction {
+    pub(crate) fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (usize, Args<'_>)> {
+        let (mut ends, mut start) = (self.arg_ends.iter(), 0);
+        self.commands.iter().map(move |&(index, count)| {
+            (
+                index,
+                ends.by_ref()
+                    .take(count)
+                    .map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end])
+                    .collect(),
+            )
+        })
+    }
+}
+
+/// The keys that a connection watches.
+#[derive(Default)]
+pub(crate) struct Watch {
+    client: u64,
+    keys: AHashSet<(u8, Box<[u8]>)>,
+    bytes: usize,
+    slices: SliceSet,
+    is_broken: Arc<AtomicBool>,
+    /// When the first of them expires, which breaks the watch whether or not it has been removed by then.
+    deadline: Option<i64>,
+}
+
+impl Watch {
+    pub(crate) fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub(crate) fn clear(&mut self, tenant: &Tenant) {
+        if !self.keys.is_empty() {
+            let old = std::mem::take(self);
+            for (database, key) in old.keys {
+                tenant.slices[tenant.router.slice_of(&key)]
+                    .interest
+                    .remove_watcher(database, &key, old.client);
+            }
+        }
+    }
+}
+
+impl Caller {
+    fn end_transaction(&mut self) {
+        self.transaction = None;
+        self.watch.clear(&self.tenant);
+    }
+
+    /// Notes that a request was refused, and returns the error to give for it.
+    pub(crate) fn abort_transaction(&mut self, refused: Option<Spec>, line: &[u8]) -> Vec<u8> {
+        if refused.is_some_and(|spec| spec.name == "exec") {
+            self.end_transaction();
+            return [
+                b"EXECABORT Transaction discarded because of: ",
+                line.strip_prefix(b"ERR ").unwrap_or(line),
+            ]
+            .concat();
+        }
+        if let Some(transaction) = &mut self.transaction {
+            transaction.is_doomed = true;
+        }
+        line.into()
+    }
+}
+
+impl Executor {
+    pub(crate) fn queue(
+        &mut self,
+        caller: &mut Caller,
+        index: usize,
+        spec: &Spec,
+        args: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Outcome {
+        if spec.flags.contains(NO_MULTI) {
+            return Err(Halt::Refused("ERR Command not allowed inside a transaction".into()));
+        }
+        if spec.flags.contains(GROWS) && !self.make_room()? {
+            return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+        }
+        let transaction = caller.transaction.as_mut().expect("the caller is in a transaction");
+        if transaction.bytes.len() + transaction.arg_ends.len() * 3 * size_of::<usize>() > MAX_BYTES {
+            return Err(Halt::Refused("ERR the transaction is larger than 1 GB".into()));
+        }
+        if !transaction.is_doomed {
+            for arg in args {
+                transaction.bytes.extend_from_slice(arg);
+                transaction.arg_ends.push(transaction.bytes.len());
+            }
+            transaction.commands.push((index, args.len()));
+        }
+        // With every slice in hand there can be no second run, which a command that cannot be undone must not have.
+        let is_data = matches!(self.shard.engine().catalog().commands()[index].handler, Action::Data(..));
+        let is_undoable = is_data || spec.flags.contains(UNDOABLE);
+        transaction.slices |= if is_undoable { self.slices_for(spec, args) } else { self.db.router().all() };
+        transaction.flags |= spec.flags;
+        out.status(b"QUEUED");
+        Ok(())
+    }
+
+    fn run_transaction(
+        &mut self,
+        caller: &mut Caller,
+        transaction: &Transaction,
+        out: &mut RespWriter,
+    ) -> Outcome {
+        let shard = self.shard.clone();
+        out.array(transaction.len());
+        for (index, args) in transaction.iter() {
+            self.refresh();
+            match self.execute(caller, &shard.engine().catalog().commands()[index], &args, out) {
+                Ok(()) => {}
+                Err(Halt::Error(CommandError::WouldBlock(block))) => time_out_at_once(&block, out),
+                Err(halt @ (Halt::Error(_) | Halt::Raised(_))) => self.fail(index, &halt.into_line(), out),
+                Err(halt) => return Err(halt),
+            }
+            self.local.stats.tally(index, Tally::Calls, 1);
+            self.db.pace(16);
+        }
+        self.hold_for_waiters()
+    }
+}
+
+fn multi(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    if context.caller.transaction.is_some() {
+        return Err("ERR MULTI calls can not be nested".into());
+    }
+    context.caller.transaction = Some(Transaction {
+        bytes: Vec::with_capacity(256),
+        arg_ends: Vec::with_capacity(16),
+        commands: Vec::new(),
+        flags: NONE,
+        slices: SliceSet::EMPTY,
+        is_doomed: false,
+    });
+    out.ok();
+    Ok(())
+}
+
+fn exec(Context { executor, caller }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let transaction = caller.transaction.as_ref().ok_or("ERR EXEC without MULTI")?;
+    if transaction.is_doomed {
+        caller.end_transaction();
+        return Err("EXECABORT Transaction discarded because of previous errors.".into());
+    }
+    if transaction.flags.intersects(GROWS | RUNS_SCRIPT)
+        && !executor.make_room()?
+        && transaction.flags.contains(GROWS)
+    {
+        return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+    }
+    executor.hold(transaction.slices | caller.watch.slices)?;
+    if caller.watch.is_broken.load(Relaxed) || executor.db.is_expired(caller.watch.deadline) {
+        out.null_array();
+    } else {
+        let transaction = caller.transaction.take().expect("it was there above");
+        (executor.in_transaction, executor.is_under_way) = (true, true);
+        let outcome = executor.run_transaction(caller, &transaction, out);
+        executor.in_transaction = false;
+        // It stays, with its watch, for a second run.
+        caller.transaction = Some(transaction);
+        outcome?;
+    }
+    caller.end_transaction();
+    Ok(())
+}
+
+fn discard(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    context.caller.transaction.as_ref().ok_or("ERR DISCARD without MULTI")?;
+    context.caller.end_transaction();
+    out.ok();
+    Ok(())
+}
+
+fn watch(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    if caller.transaction.is_some() {
+        return Err("ERR WATCH inside MULTI is not allowed".into());
+    }
+    let (keys, router, watch) = (&args[1..], executor.db.router(), &mut caller.watch);
+    if watch.bytes > MAX_BYTES {
+        return Err("ERR the watched keys take more than 1 GB".into());
+    }
+    let slices = executor.slices_of(keys);
+    executor.hold(slices)?;
+    let deadline = keys.iter().filter_map(|key| executor.db.peek(key).and_then(Record::deadline)).min();
+    // Keys that have expired already go now, or their removal would look like a change.
+    executor.db.end_command(args);
+    executor.hold_for_waiters()?;
+    executor.commit();
+    (watch.client, watch.slices) = (caller.client.id, watch.slices | slices);
+    watch.deadline = watch.deadline.into_iter().chain(deadline).min();
+    for key in keys {
+        if watch.keys.insert((caller.database, (*key).into())) {
+            const OVERHEAD_BYTES: usize = 256;
+            watch.bytes += 2 * key.len() + OVERHEAD_BYTES;
+            let interest = &caller.tenant.slices[router.slice_of(key)].interest;
+            interest.add_watcher(caller.database, key, watch.client, watch.is_broken.clone());
+        }
+        executor.db.pace(8);
+    }
+    out.ok();
+    Ok(())
+}
+
+fn unwatch(Context { caller, .. }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    caller.watch.clear(&caller.tenant);
+    out.ok();
+    Ok(())
+}
