@@ -1,0 +1,38 @@
+//! `SHUTDOWN`, and clear answers for the parts of Redis that are left out.
+
+use super::prelude::*;
+
+const NO_CLUSTER: &str = "ERR This instance has cluster support disabled";
+const NO_MODULES: &str = "ERR moonshard does not support modules";
+const NO_TRACKING: &str = "ERR moonshard does not support client-side caching";
+
+pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
+    let refused = |name, arity, error: &'static str| {
+        Command::new(name, arity, NONE, Keys::None, Action::wire(move |_, _, _| Err(error.into())))
+            .help("", "Not supported.")
+    };
+    vec![
+        Command::new("shutdown", AtLeast(1), ADMIN | NO_MULTI, Keys::None, with_server(server, shutdown)),
+        refused("cluster", AtLeast(2), NO_CLUSTER),
+        refused("asking", Exactly(1), NO_CLUSTER),
+        refused("readonly", Exactly(1), NO_CLUSTER),
+        refused("readwrite", Exactly(1), NO_CLUSTER),
+        refused("module", AtLeast(2), NO_MODULES),
+        refused("client|tracking", AtLeast(3), NO_TRACKING),
+        refused("client|trackinginfo", Exactly(2), NO_TRACKING),
+        refused("client|caching", Exactly(3), NO_TRACKING),
+        refused("client|getredir", Exactly(2), NO_TRACKING),
+    ]
+}
+
+fn shutdown(server: &Server, context: &mut Context<'_>, args: &[&[u8]], _: &mut RespWriter) -> Outcome {
+    match &args[1..] {
+        [word] if is(word, "abort") => Err("ERR No shutdown in progress.")?,
+        words if words.iter().all(|word| ["nosave", "now", "force"].iter().any(|known| is(word, known))) => {}
+        _ => Err(CommandError::Syntax)?,
+    }
+    // Success is the connection closing as the daemon ends.
+    context.caller.wait = Some(Box::pin(std::future::pending()));
+    server.shutdown.notify_one();
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use crate::config::{self, Config, ConfigError};
+use crate::daemon::Daemon;
+
+/// As clap uses for a bad flag.
+const BAD_CONFIGURATION: u8 = 2;
+
+fn command() -> Command {
+    let defaults = Config::default();
+    let flags = config::settings().iter().map(|setting| {
+        let default = Some(setting.get(&defaults)).filter(|default| !default.is_empty());
+        Arg::new(setting.name)
+            .long(setting.name)
+            .aliases(setting.alias)
+            .value_name("VALUE")
+            .num_args(1..)
+            .allow_negative_numbers(true)
+            .help(
+                default
+                    .map_or(setting.help.into(), |default| format!("{} [default: {default}]", setting.help)),
+            )
+    });
+    let file = Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+    Command::new("moonshard")
+        .version(crate::VERSION)
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .args_override_self(true)
+        .arg(file.help("A TOML file of these settings. Flags override it"))
+        .args(flags)
+}
+
+fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
+    let mut config = Config::default();
+    if let Some(path) = matches.get_one::<PathBuf>("config") {
+        config.read_file(path)?;
+    }
+    for setting in config::settings() {
+        if let Some(words) = matches.get_many::<String>(setting.name) {
+            let value = words.map(String::as_str).collect::<Vec<_>>().join(" ");
+            let place = format!("--{}", setting.name);
+            setting.set(&mut config, &value).map_err(|problem| ConfigError { place, problem })?;
+        }
+    }
+    Ok(config)
+}
+
+pub fn main() -> ExitCode {
+    let config = match configure(&command().get_matches()) {
+        Ok(config) => config,
+        Err(error) => {
+            eprintln!("moonshard: {error}");
+            return BAD_CONFIGURATION.into();
+        }
+    };
+    tracing_subscriber::fmt().with_max_level(config.loglevel).with_target(false).init();
+    match Daemon::start(config) {
+        Ok(daemon) => {
+            daemon.run();
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("moonshard: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

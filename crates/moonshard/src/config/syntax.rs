@@ -1,0 +1,214 @@
+//! How each kind of value is read and shown.
+
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use shards::OutputLimit;
+use tracing::level_filters::LevelFilter;
+
+pub(super) trait Syntax<T> {
+    fn read(&self, text: &str) -> Result<T, String>;
+    fn show(&self, value: &T) -> String;
+}
+
+/// Whatever the type itself reads and shows.
+pub(super) struct Plain;
+
+impl<T: FromStr<Err: Display> + Display> Syntax<T> for Plain {
+    fn read(&self, text: &str) -> Result<T, String> {
+        text.parse().map_err(|error: T::Err| error.to_string())
+    }
+
+    fn show(&self, value: &T) -> String {
+        value.to_string()
+    }
+}
+
+pub(super) struct Integer(pub RangeInclusive<i64>);
+
+impl<T: TryFrom<i64> + Display> Syntax<T> for Integer {
+    fn read(&self, text: &str) -> Result<T, String> {
+        within(text.trim().parse().map_err(|_| "argument couldn't be parsed into an integer")?, &self.0)
+    }
+
+    fn show(&self, value: &T) -> String {
+        value.to_string()
+    }
+}
+
+fn within<T: TryFrom<i64>>(number: i64, range: &RangeInclusive<i64>) -> Result<T, String> {
+    let value = T::try_from(number).ok().filter(|_| range.contains(&number));
+    value.ok_or_else(|| format!("argument must be between {} and {} inclusive", range.start(), range.end()))
+}
+
+/// Bytes, with Redis's units: `1k` is 1,000 and `1kb` is 1,024.
+pub(super) struct Memory(pub RangeInclusive<i64>);
+
+impl Syntax<usize> for Memory {
+    fn read(&self, text: &str) -> Result<usize, String> {
+        const UNITS: [(&str, i64); 8] = [
+            ("", 1),
+            ("b", 1),
+            ("k", 1000),
+            ("kb", 1 << 10),
+            ("m", 1_000_000),
+            ("mb", 1 << 20),
+            ("g", 1_000_000_000),
+            ("gb", 1 << 30),
+        ];
+        let text = text.trim();
+        let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let unit = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()));
+        let bytes = unit.and_then(|(_, size)| digits.parse::<i64>().ok()?.checked_mul(*size));
+        within(bytes.ok_or("argument must be a memory value, such as 256mb")?, &self.0)
+    }
+
+    fn show(&self, bytes: &usize) -> String {
+        bytes.to_string()
+    }
+}
+
+pub(super) struct Switch;
+
+impl Syntax<bool> for Switch {
+    fn read(&self, text: &str) -> Result<bool, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "yes" => Ok(true),
+            "no" => Ok(false),
+            _ => Err("argument must be 'yes' or 'no'".into()),
+        }
+    }
+
+    fn show(&self, is_on: &bool) -> String {
+        if *is_on { "yes" } else { "no" }.into()
+    }
+}
+
+/// Milliseconds, or a time with a unit such as `60s`.
+pub(super) enum Time {
+    ShownInMilliseconds,
+    ShownWithUnit,
+}
+
+impl Syntax<Duration> for Time {
+    fn read(&self, text: &str) -> Result<Duration, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let time = text.parse().map(Duration::from_millis).or_else(|_| humantime::parse_duration(&text));
+        time.map_err(|_| "argument must be milliseconds, or a time such as 500ms or 60s".into())
+    }
+
+    fn show(&self, time: &Duration) -> String {
+        match self {
+            Self::ShownInMilliseconds => time.as_millis().to_string(),
+            Self::ShownWithUnit if time.subsec_nanos() == 0 => format!("{}s", time.as_secs()),
+            Self::ShownWithUnit => format!("{}ms", time.as_millis()),
+        }
+    }
+}
+
+pub(super) struct Path;
+
+impl Syntax<PathBuf> for Path {
+    fn read(&self, text: &str) -> Result<PathBuf, String> {
+        Ok(text.into())
+    }
+
+    fn show(&self, path: &PathBuf) -> String {
+        path.display().to_string()
+    }
+}
+
+pub(super) struct Addresses;
+
+impl Syntax<Vec<IpAddr>> for Addresses {
+    fn read(&self, text: &str) -> Result<Vec<IpAddr>, String> {
+        let address = |word| match word {
+            "*" => Ok(Ipv4Addr::UNSPECIFIED.into()),
+            "::*" => Ok(Ipv6Addr::UNSPECIFIED.into()),
+            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+            _ => str::parse(word).map_err(|_| format!("'{word}' is not an IP address")),
+        };
+        let addresses = text.split_whitespace().map(address).collect::<Result<Vec<_>, _>>()?;
+        if addresses.is_empty() { Err("at least one address is needed".into()) } else { Ok(addresses) }
+    }
+
+    fn show(&self, addresses: &Vec<IpAddr>) -> String {
+        addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Redis's names for levels.
+pub(super) struct Level;
+
+const LEVELS: [(&str, LevelFilter); 5] = [
+    ("debug", LevelFilter::TRACE),
+    ("verbose", LevelFilter::DEBUG),
+    ("notice", LevelFilter::INFO),
+    ("warning", LevelFilter::WARN),
+    ("nothing", LevelFilter::OFF),
+];
+
+impl Syntax<LevelFilter> for Level {
+    fn read(&self, text: &str) -> Result<LevelFilter, String> {
+        let level =
+            LEVELS.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(_, level)| *level);
+        level.ok_or_else(|| {
+            format!("argument(s) must be one of the following: {}", LEVELS.map(|(name, _)| name).join(", "))
+        })
+    }
+
+    fn show(&self, level: &LevelFilter) -> String {
+        LEVELS.iter().filter(|(_, known)| known == level).map(|(name, _)| *name).collect()
+    }
+}
+
+/// `pubsub <hard> <soft> <seconds>`.
+pub(super) struct SubscriberLimit;
+
+impl Syntax<OutputLimit> for SubscriberLimit {
+    fn read(&self, text: &str) -> Result<OutputLimit, String> {
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [class, hard, soft, seconds] if class.eq_ignore_ascii_case("pubsub") => Ok(OutputLimit {
+                hard_bytes: Memory(0..=i64::MAX).read(hard)?,
+                soft_bytes: Memory(0..=i64::MAX).read(soft)?,
+                soft_time: Duration::from_secs(Integer(0..=i64::MAX).read(seconds)?),
+            }),
+            _ => {
+                Err("argument must be 'pubsub <hard> <soft> <seconds>'; other clients get back-pressure"
+                    .into())
+            }
+        }
+    }
+
+    fn show(&self, limit: &OutputLimit) -> String {
+        format!("pubsub {} {} {}", limit.hard_bytes, limit.soft_bytes, limit.soft_time.as_secs())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_units_in_any_case() {
+        let read = |text| Memory(0..=i64::MAX).read(text).ok();
+        assert_eq!(
+            ["7", "2k", "2KB", "256 Mb", "1gb"].map(read),
+            [7, 2000, 2048, 256 << 20, 1 << 30].map(Some)
+        );
+        assert_eq!(["", "mb", "-1", "1.5gb", "1tb", "99999999999gb"].map(read), [None; 6]);
+    }
+
+    #[test]
+    fn times_are_milliseconds_unless_they_have_a_unit() {
+        let read = |text| Time::ShownWithUnit.read(text).ok().map(|time| time.as_millis());
+        assert_eq!(
+            ["250", "60s", "2M", "100MS", "soon"].map(read),
+            [Some(250), Some(60_000), Some(120_000), Some(100), None]
+        );
+    }
+}

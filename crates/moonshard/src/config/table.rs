@@ -1,0 +1,140 @@
+//! Every setting, declared once.
+
+use std::sync::LazyLock;
+
+use shards::Engine;
+
+use super::Config;
+use super::syntax::{Addresses, Integer, Level, Memory, Path, Plain, SubscriberLimit, Switch, Syntax, Time};
+
+pub struct Setting {
+    pub name: &'static str,
+    /// Another name that Redis has for it.
+    pub alias: Option<&'static str>,
+    pub help: &'static str,
+    /// `CONFIG SET` cannot change it.
+    pub is_fixed: bool,
+    /// `CONFIG GET` does not show it.
+    pub is_secret: bool,
+    get: fn(&Config) -> String,
+    set: fn(&mut Config, &str) -> Result<(), String>,
+}
+
+impl Setting {
+    pub fn get(&self, config: &Config) -> String {
+        (self.get)(config)
+    }
+
+    pub fn set(&self, config: &mut Config, value: &str) -> Result<(), String> {
+        (self.set)(config, value)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        [self.name].into_iter().chain(self.alias)
+    }
+
+    fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    fn secret(self) -> Self {
+        Self { is_secret: true, ..self }
+    }
+
+    fn also(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+}
+
+macro_rules! setting {
+    ($name:literal, $($field:ident).+, $syntax:expr, $help:literal) => {
+        Setting {
+            name: $name,
+            alias: None,
+            help: $help,
+            is_fixed: false,
+            is_secret: false,
+            get: |config| $syntax.show(&config.$($field).+),
+            set: |config, text| $syntax.read(text).map(|value| config.$($field).+ = value),
+        }
+    };
+}
+
+const MB: i64 = 1 << 20;
+const ANY: Integer = Integer(0..=i64::MAX);
+const BYTES: Memory = Memory(0..=i64::MAX);
+const PORT: Integer = Integer(0..=u16::MAX as i64);
+const REQUEST_BYTES: Memory = Memory(MB..=resp::Limits::MAX_REQUEST_BYTES as i64);
+
+#[rustfmt::skip]
+static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
+    setting!("bind", bind, Addresses, "The addresses to listen on. Any but loopback need a password").fixed(),
+    setting!("port", port, PORT, "The RESP port. 0 picks a free one, which the log names").fixed(),
+    setting!("metrics-bind", metrics_bind, Plain, "The address for /metrics and /healthz").fixed(),
+    setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
+    setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
+    setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests. It never changes a result").fixed(),
+    setting!("requirepass", requirepass, Plain, "The password that AUTH must give").secret(),
+    setting!("maxclients", maxclients, Integer(1..=i64::MAX), "The most connections at once"),
+    setting!("tcp-keepalive", tcp_keepalive_seconds, Integer(0..=32_767), "Idle seconds before a new connection's peer is probed. 0 is never"),
+    setting!("loglevel", loglevel, Level, "debug, verbose, notice, warning or nothing").fixed(),
+
+    setting!("lua-time-limit", tenant.lua_time_limit, Time::ShownInMilliseconds, "Milliseconds after which requests for a script's slices get BUSY, and SCRIPT KILL stops it. 0 is never").also("busy-reply-threshold"),
+    setting!("script-timeout", tenant.script_timeout, Time::ShownWithUnit, "After this a script is killed and rolled back. 0 is never"),
+    setting!("lua-memory", tenant.lua_memory, Memory(1..=i64::MAX), "The most for one script: its Lua heap, reply and pending records"),
+    setting!("script-registry-size", tenant.script_registry_size, BYTES, "The most for kept scripts, and again for function libraries"),
+    setting!("script-rollback-on-error", tenant.script_rollback_on_error, Switch, "Roll a script back on an ordinary error too"),
+    setting!("deterministic-scripts", tenant.deterministic_scripts, Switch, "Sorted replies, repeatable random numbers, and no write after a random command"),
+
+    setting!("maxmemory", tenant.maxmemory, BYTES, "The most for data. 0 is no limit"),
+    setting!("maxmemory-policy", tenant.data.maxmemory_policy, Plain, "What to evict at maxmemory"),
+    setting!("notify-keyspace-events", tenant.data.notify_keyspace_events, Plain, "The classes of keyspace notifications to publish"),
+    setting!("slowlog-log-slower-than", tenant.slowlog_log_slower_than, Integer(-1..=i64::MAX), "Microseconds from which SLOWLOG keeps a request. -1 is never"),
+    setting!("slowlog-max-len", tenant.slowlog_max_len, ANY, "How many requests SLOWLOG keeps"),
+
+    setting!("proto-max-bulk-len", tenant.data.proto_max_bulk_len, REQUEST_BYTES, "The longest argument, and the longest string"),
+    setting!("client-query-buffer-limit", client_query_buffer_limit, REQUEST_BYTES, "The largest request"),
+    setting!("max-reply-size", tenant.max_reply_size, Memory(MB..=i64::MAX), "The largest reply. A request that makes a larger one is rolled back"),
+    setting!("client-output-buffer-limit", tenant.subscriber_limit, SubscriberLimit, "The backlog at which a subscriber or monitor is dropped"),
+
+    setting!("hash-max-listpack-entries", tenant.data.hash_max_listpack_entries, ANY, "The most fields in a packed hash").also("hash-max-ziplist-entries"),
+    setting!("hash-max-listpack-value", tenant.data.hash_max_listpack_value, BYTES, "The longest field or value in a packed hash").also("hash-max-ziplist-value"),
+    setting!("set-max-intset-entries", tenant.data.set_max_intset_entries, ANY, "The most members in a packed set of integers"),
+    setting!("set-max-listpack-entries", tenant.data.set_max_listpack_entries, ANY, "The most members in any other packed set"),
+    setting!("set-max-listpack-value", tenant.data.set_max_listpack_value, BYTES, "The longest member in a packed set"),
+    setting!("zset-max-listpack-entries", tenant.data.zset_max_listpack_entries, ANY, "The most members in a packed sorted set").also("zset-max-ziplist-entries"),
+    setting!("zset-max-listpack-value", tenant.data.zset_max_listpack_value, BYTES, "The longest member in a packed sorted set").also("zset-max-ziplist-value"),
+    setting!("stream-node-max-entries", tenant.data.stream_node_max_entries, ANY, "The most entries in one node of a stream"),
+    setting!("stream-node-max-bytes", tenant.data.stream_node_max_bytes, BYTES, "The most bytes in one node of a stream"),
+    setting!("hll-sparse-max-bytes", tenant.data.hll_sparse_max_bytes, BYTES, "The largest sparse HyperLogLog"),
+    setting!("list-max-listpack-size", list_max_listpack_size, Integer(i32::MIN as i64..=i32::MAX as i64), "Accepted for tools that set it. It has no effect").also("list-max-ziplist-size"),
+    setting!("list-compress-depth", list_compress_depth, ANY, "Accepted for tools that set it. It has no effect"),
+]);
+
+pub fn settings() -> &'static [Setting] {
+    &SETTINGS
+}
+
+/// By either of its names, in any letter case.
+pub fn find(name: &str) -> Option<&'static Setting> {
+    settings().iter().find(|setting| setting.names().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_reads_back() {
+        let mut config = Config::default();
+        for setting in settings() {
+            assert_eq!(
+                setting.set(&mut config, &setting.get(&Config::default())),
+                Ok(()),
+                "{}",
+                setting.name
+            );
+        }
+        assert_eq!(config, Config::default());
+    }
+}

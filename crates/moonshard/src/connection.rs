@@ -1,0 +1,142 @@
+//! Moves one client's bytes between its socket and its session.
+//!
+//! A client that does not read gets back-pressure in three stages. Its requests stop running. They are
+//! still read up to a bound, since many clients send a whole pipeline before they read any reply, and
+//! then run up to a bound on their replies. Only then does the socket fill.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use resp::Reply;
+use shards::{Counter, Session, Shard, Tenant};
+use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::net::TcpStream;
+
+use crate::server::Server;
+
+const USUAL_UNSENT_BYTES: usize = 64 << 10;
+const MAX_READ_AHEAD_BYTES: usize = 32 << 20;
+const MAX_UNSENT_BYTES: usize = 32 << 20;
+/// A larger buffer is given back when it empties.
+const KEPT_BUFFER_BYTES: usize = 256 << 10;
+
+struct Connection<'a> {
+    shard: &'a Rc<Shard>,
+    server: &'a Server,
+    stream: TcpStream,
+    /// How much of the session's output has been written.
+    sent: usize,
+    has_input_ended: bool,
+}
+
+pub(crate) async fn serve(
+    shard: &Rc<Shard>,
+    server: &Server,
+    tenant: Arc<Tenant>,
+    stream: std::net::TcpStream,
+) -> io::Result<()> {
+    let mut session =
+        Session::new(shard, tenant, stream.peer_addr()?.to_string(), stream.local_addr()?.to_string());
+    session.caller.is_authenticated = !server.has_password();
+    let mut connection =
+        Connection { shard, server, stream: TcpStream::from_std(stream)?, sent: 0, has_input_ended: false };
+    while poll_fn(|context| connection.poll_runnable(context, &mut session)).await? {
+        session = shard.serve(session).await;
+    }
+    Ok(())
+}
+
+impl Connection<'_> {
+    /// Does all the I/O there is, until a request can run or, with `false`, the connection is over.
+    fn poll_runnable(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<bool>> {
+        loop {
+            if session.caller.client.is_killed() {
+                return Poll::Ready(Ok(false));
+            }
+            self.split_requests(session);
+            self.flush(context, session)?;
+            let unsent_bytes = session.out.len() - self.sent;
+            let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
+            session.output_mark =
+                self.sent + if is_backed_up { MAX_UNSENT_BYTES } else { USUAL_UNSENT_BYTES };
+            if session.can_run() {
+                return Poll::Ready(Ok(true));
+            }
+            let is_waiting = session.caller.wait.is_some();
+            let is_finished =
+                session.caller.is_closing || self.has_input_ended && session.requests.is_empty();
+            // A client that leaves while it is blocked must take nothing with it.
+            if is_finished && unsent_bytes == 0 || self.has_input_ended && is_waiting {
+                return Poll::Ready(Ok(false));
+            }
+            let wants_input = !is_backed_up || is_waiting || session.requests.is_empty() && unsent_bytes == 0;
+            if wants_input
+                && !session.caller.is_closing
+                && !self.has_input_ended
+                && self.poll_read(context, session)?.is_ready()
+            {
+                continue;
+            }
+            if let Some(Poll::Ready(reply)) =
+                session.caller.wait.as_mut().map(|wait| wait.as_mut().poll(context))
+            {
+                session.caller.wait = None;
+                session.out.append_encoded(reply.as_bytes());
+                continue;
+            }
+            // Mail left in the mailbox is what counts against a subscriber's limit.
+            let wants_mail = unsent_bytes < USUAL_UNSENT_BYTES;
+            std::task::ready!(session.caller.client.poll_attention(context, wants_mail));
+            session.caller.client.collect_mail(&mut session.out);
+        }
+    }
+
+    fn split_requests(&self, session: &mut Session) {
+        let Session { requests, caller, out, .. } = session;
+        if caller.wait.is_none()
+            && !caller.is_closing
+            && let Err(error) = requests.split(&self.server.limits(caller.is_authenticated))
+        {
+            out.allow(usize::MAX);
+            out.error(format!("ERR Protocol error: {error}").as_bytes());
+            caller.is_closing = true;
+        }
+    }
+
+    fn poll_read(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<()>> {
+        if session.requests.backlog_bytes() > self.server.limits(true).request_bytes + MAX_READ_AHEAD_BYTES {
+            return Poll::Ready(Err(io::Error::other("its unread input is past client-query-buffer-limit")));
+        }
+        session.requests.shrink_to(KEPT_BUFFER_BYTES);
+        pin!(self.stream.read_buf(session.requests.room())).poll(context).map_ok(|bytes| {
+            self.has_input_ended = bytes == 0;
+            self.shard.count(session.caller.tenant(), Counter::BytesRead, bytes as u64);
+        })
+    }
+
+    /// Writes as much as the socket takes.
+    fn flush(&mut self, context: &mut Context<'_>, session: &mut Session) -> io::Result<()> {
+        let out = &mut session.out;
+        while self.sent < out.len() {
+            let Poll::Ready(bytes) =
+                Pin::new(&mut self.stream).poll_write(context, &out.as_bytes()[self.sent..])?
+            else {
+                break;
+            };
+            self.sent += bytes;
+            self.shard.count(session.caller.tenant(), Counter::BytesWritten, bytes as u64);
+        }
+        // Moving no more bytes than were sent keeps the total cost linear.
+        if self.sent > 0 && self.sent >= out.len() - self.sent {
+            out.discard_front(std::mem::take(&mut self.sent));
+            if session.requests.is_empty() {
+                out.shrink_to(KEPT_BUFFER_BYTES);
+            }
+        }
+        Ok(())
+    }
+}

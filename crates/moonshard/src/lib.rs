@@ -1,0 +1,27 @@
+//! The moonshard daemon: everything between the operating system and the engine in `shards`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `cli`, `config` | The command line, the TOML file and the table of settings |
+//! | `daemon` | Start and shutdown |
+//! | `listener`, `connection` | Sockets |
+//! | `admin` | The commands about connections and the server |
+//! | `http`, `metrics` | `/metrics` and `/healthz` |
+
+mod admin;
+mod cli;
+pub mod config;
+mod connection;
+mod daemon;
+mod http;
+mod listener;
+mod metrics;
+mod server;
+
+pub use cli::main;
+pub use daemon::{Daemon, StartError};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,86 @@
+//! Starts a daemon on free loopback ports, in a folder of its own, and ends it when dropped.
+
+use std::fs::{self, File};
+use std::process::{Child, Command};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use testkit::Client;
+
+/// Long enough for a debug build on a loaded machine. Passing tests never wait for it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn moonshard() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_moonshard"))
+}
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(Duration::from_millis(2));
+    }
+}
+
+pub struct Daemon {
+    pub process: Child,
+    pub port: u16,
+    pub metrics_port: u16,
+    /// Holds `log`, and `data` as the daemon's `--dir`.
+    pub folder: TempDir,
+}
+
+impl Daemon {
+    pub fn start(flags: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let log = File::create(folder.path().join("log")).unwrap();
+        let mut command = moonshard();
+        command.args(["--port", "0", "--metrics-port", "0", "--dir"]).arg(folder.path().join("data"));
+        let process = command.args(flags).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let mut daemon = Self { process, port: 0, metrics_port: 0, folder };
+        daemon.port = daemon.logged_port("listening on 127.0.0.1:");
+        daemon.metrics_port = daemon.logged_port("metrics on http://127.0.0.1:");
+        daemon
+    }
+
+    pub fn with_shards(shards: usize) -> Self {
+        Self::start(&["--shards", &shards.to_string()])
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap()).into_owned()
+    }
+
+    fn logged_port(&mut self, prefix: &str) -> u16 {
+        wait_for("the daemon to listen", || {
+            assert_eq!(self.process.try_wait().unwrap(), None, "the daemon ended:\n{}", self.log());
+            self.log()
+                .split_once(prefix)?
+                .1
+                .split_once(|letter: char| !letter.is_ascii_digit())?
+                .0
+                .parse()
+                .ok()
+        })
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log());
+        }
+    }
+}
