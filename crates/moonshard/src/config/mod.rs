@@ -26,7 +26,6 @@ pub struct Config {
     pub tcp_keepalive_seconds: u64,
     pub client_query_buffer_limit: usize,
     pub loglevel: LevelFilter,
-    pub list_max_listpack_size: i64,
     pub list_compress_depth: usize,
     pub tenant: shards::Settings,
 }
@@ -45,7 +44,6 @@ impl Default for Config {
             tcp_keepalive_seconds: 300,
             client_query_buffer_limit: resp::Limits::MAX_REQUEST_BYTES,
             loglevel: LevelFilter::INFO,
-            list_max_listpack_size: -2,
             list_compress_depth: 0,
             tenant: shards::Settings::default(),
         }

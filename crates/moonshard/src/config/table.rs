@@ -107,7 +107,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("stream-node-max-entries", tenant.data.stream_node_max_entries, ANY, "The most entries in one node of a stream"),
     setting!("stream-node-max-bytes", tenant.data.stream_node_max_bytes, BYTES, "The most bytes in one node of a stream"),
     setting!("hll-sparse-max-bytes", tenant.data.hll_sparse_max_bytes, BYTES, "The largest sparse HyperLogLog"),
-    setting!("list-max-listpack-size", list_max_listpack_size, Integer(i32::MIN as i64..=i32::MAX as i64), "Accepted for tools that set it. It has no effect").also("list-max-ziplist-size"),
+    setting!("list-max-listpack-size", tenant.data.list_max_listpack_size, Integer(i32::MIN as i64..=i32::MAX as i64), "The most elements in one chunk of a list, or -1 to -5 for 4 to 64 KB").also("list-max-ziplist-size"),
     setting!("list-compress-depth", list_compress_depth, ANY, "Accepted for tools that set it. It has no effect"),
 ]);
 
