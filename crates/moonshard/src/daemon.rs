@@ -13,6 +13,7 @@ use crate::config::{Config, ConfigError};
 use crate::listener::{self, Doorman};
 use crate::metrics::Metrics;
 use crate::server::Server;
+use crate::tenancy::lifecycle;
 use crate::{admin, http};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +50,7 @@ impl Daemon {
 
         let server = Arc::new(Server::new(config.clone()));
         let engine = Engine::start(config.shards, admin::commands(&server))?;
-        let tenant = engine.add_tenant("default", config.tenant);
+        let tenant = lifecycle::open(&engine, "default", &config);
         let doorman = Arc::new(Doorman::new(server.clone(), engine.clone(), tenant));
         tracing::info!("moonshard {} with {} shards", crate::VERSION, config.shards);
         for listener in listeners {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `cli`, `config` | The command line, the TOML file and the table of settings |
 //! | `daemon` | Start and shutdown |
+//! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection` | Sockets |
 //! | `admin` | The commands about connections and the server |
 //! | `http`, `metrics` | `/metrics` and `/healthz` |
@@ -17,6 +18,7 @@ mod http;
 mod listener;
 mod metrics;
 mod server;
+pub mod tenancy;
 
 pub use cli::main;
 pub use daemon::{Daemon, StartError};

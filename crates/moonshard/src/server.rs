@@ -1,5 +1,6 @@
 //! What the connections and the admin commands of one daemon share.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -10,6 +11,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Notify;
 
 use crate::config::Config;
+use crate::tenancy::lifecycle;
 
 pub(crate) struct Server {
     config: RwLock<Config>,
@@ -42,7 +44,7 @@ impl Server {
     /// Applies all of `change` or, if it fails, none.
     pub(crate) fn reconfigure<E>(
         &self,
-        tenant: &Tenant,
+        tenant: &Arc<Tenant>,
         change: impl FnOnce(&mut Config) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut config = self.config.write();
@@ -50,7 +52,7 @@ impl Server {
         change(&mut changed)?;
         self.bulk_bytes.store(changed.tenant.data.proto_max_bulk_len, Relaxed);
         self.request_bytes.store(changed.client_query_buffer_limit, Relaxed);
-        tenant.set_settings(changed.tenant.clone());
+        lifecycle::reconfigure(tenant, &changed);
         *config = changed;
         Ok(())
     }

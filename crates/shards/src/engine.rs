@@ -100,6 +100,19 @@ impl Engine {
         tenant
     }
 
+    /// Closes its connections and kills its scripts. Its memory goes once they have ended.
+    pub fn remove_tenant(&self, tenant: &Arc<Tenant>) {
+        self.tenants.write().retain(|other| other.id != tenant.id);
+        self.evict_clients(tenant);
+        self.registry.flush(tenant.id);
+    }
+
+    /// Closes a tenant's connections, and kills and rolls back its scripts.
+    pub fn evict_clients(&self, tenant: &Tenant) {
+        tenant.clients().iter().for_each(|client| client.kill());
+        tenant.runs.list().iter().for_each(|run| self.kill(run));
+    }
+
     pub fn tenants(&self) -> Vec<Arc<Tenant>> {
         self.tenants.read().clone()
     }

@@ -1,4 +1,6 @@
 //! Every setting, declared once.
+//!
+//! A row whose field is under `tenant` is one that each tenant may override. The others are daemon-wide.
 
 use std::sync::LazyLock;
 
@@ -16,6 +18,8 @@ pub struct Setting {
     pub is_fixed: bool,
     /// `CONFIG GET` does not show it.
     pub is_secret: bool,
+    /// `[tenants.NAME]` may override it. At the top level it is the default for all tenants.
+    pub is_per_tenant: bool,
     get: fn(&Config) -> String,
     set: fn(&mut Config, &str) -> Result<(), String>,
 }
@@ -54,6 +58,7 @@ macro_rules! setting {
             help: $help,
             is_fixed: false,
             is_secret: false,
+            is_per_tenant: [$(stringify!($field)),+][0] == "tenant",
             get: |config| $syntax.show(&config.$($field).+),
             set: |config, text| $syntax.read(text).map(|value| config.$($field).+ = value),
         }

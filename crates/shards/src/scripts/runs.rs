@@ -63,7 +63,7 @@ impl Runs {
     }
 
     /// Oldest first.
-    pub(super) fn list(&self) -> Vec<Arc<Run>> {
+    pub(crate) fn list(&self) -> Vec<Arc<Run>> {
         self.running.lock().clone()
     }
 
