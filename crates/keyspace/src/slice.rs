@@ -29,6 +29,12 @@ impl Slice {
         self.tables.iter().filter_map(Table::earliest_deadline).min()
     }
 
+    /// Whether some hash has a field with a deadline. Walks the databases in which anything has one.
+    pub fn has_field_deadlines(&self) -> bool {
+        let timed = self.tables.iter().filter(|table| table.earliest_deadline().is_some());
+        timed.flat_map(Table::iter).any(|record| record.has_field_deadlines())
+    }
+
     /// By database, up to the last one that has been written to.
     #[inline]
     pub fn sizes(&self) -> impl Iterator<Item = DatabaseSize> {

@@ -55,7 +55,13 @@ impl Db {
         (record.usage() as u8).saturating_sub(idle_minutes.try_into().unwrap_or(u8::MAX))
     }
 
-    fn set_frequency(&self, record: &Record, frequency: u8) {
+    /// Backdates the last use, as far as the stamp reaches.
+    pub fn set_idle_seconds(&self, record: &Record, seconds: u64) {
+        let seconds = seconds.min((SECONDS_MASK - MAX_SETBACK_MINUTES * 60).into());
+        record.set_usage(self.second().wrapping_sub(seconds as u32));
+    }
+
+    pub fn set_frequency(&self, record: &Record, frequency: u8) {
         record.set_usage(u32::from(self.minute()) << 8 | u32::from(frequency));
     }
 }

@@ -1,2 +1,4 @@
 //! What moonshard keeps in files, and the formats that it shares with Redis. Knows nothing of
 //! sockets or Lua.
+
+pub mod rdb;

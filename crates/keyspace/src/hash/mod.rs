@@ -21,6 +21,7 @@ pub use write::{FieldMut, HashMut};
 
 use crate::counted;
 use crate::db::{Db, WrongType};
+use crate::large::Collection;
 use crate::packed::Items;
 use crate::record::Record;
 use crate::table::{KeyHash, Table};
@@ -136,6 +137,16 @@ impl Record {
     #[inline]
     pub fn as_hash(&self) -> Option<HashRef<'_>> {
         (self.kind() == Kind::Hash).then(|| HashRef { form: Form::of(self), due: None })
+    }
+
+    /// Whether this is a hash in which some field has a deadline. Takes constant time.
+    #[inline]
+    pub fn has_field_deadlines(&self) -> bool {
+        self.as_hash().is_some_and(|hash| match hash.form {
+            Form::Packed { .. } => false,
+            Form::Timed(fields) => fields.earliest_deadline().is_some(),
+            Form::Table(table) => table.volatile() > 0,
+        })
     }
 }
 

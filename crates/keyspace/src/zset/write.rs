@@ -27,24 +27,35 @@ impl Db {
 
     /// Puts elements into a sorted set's order.
     pub fn sort_by_score(&self, elements: &mut [Scored<'_>]) {
-        // The stable sort merges the sorted runs that the algebra's results often consist of.
-        elements.sort_by(|left, right| {
-            self.pace(1);
-            by_score(left, right)
-        });
+        sort(elements, |steps| self.pace(steps));
     }
 
     /// A sorted set of distinct members, given in any order, unless there are none.
-    pub fn build_zset(&self, mut elements: Vec<Scored<'_>>) -> Option<Value<'static>> {
-        self.sort_by_score(&mut elements);
-        if !elements.iter().all(|(member, _)| fits_packed(&self.settings, elements.len(), member)) {
-            let large = Indexed::from_sorted(elements.into_iter().inspect(|_| self.pace(2)));
-            return Some(Value::large(Kind::Zset, large));
+    pub fn build_zset(&self, elements: Vec<Scored<'_>>) -> Option<Value<'static>> {
+        Value::zset(elements, &self.settings, |steps| self.pace(steps))
+    }
+}
+
+fn sort(elements: &mut [Scored<'_>], pace: impl Fn(usize)) {
+    // The stable sort merges the sorted runs that the algebra's results often consist of.
+    elements.sort_by(|left, right| {
+        pace(1);
+        by_score(left, right)
+    });
+}
+
+impl Value<'static> {
+    /// [`Db::build_zset`] apart from any keyspace. `pace` is told of the work, as [`Db::pace`] is.
+    pub fn zset(mut elements: Vec<Scored<'_>>, settings: &Settings, pace: impl Fn(usize)) -> Option<Self> {
+        sort(&mut elements, &pace);
+        if !elements.iter().all(|(member, _)| fits_packed(settings, elements.len(), member)) {
+            let large = Indexed::from_sorted(elements.into_iter().inspect(|_| pace(2)));
+            return Some(Self::large(Kind::Zset, large));
         }
         let mut bytes = Scratch::new();
         elements.iter().for_each(|&element| small::push(&mut bytes, element));
         bytes.extend_from_slice(&counted::trailer(elements.len()));
-        (!elements.is_empty()).then(|| Value::packed(Kind::Zset, bytes.into_vec()))
+        (!elements.is_empty()).then(|| Self::packed(Kind::Zset, bytes.into_vec()))
     }
 }
 

@@ -1,0 +1,93 @@
+//! Writes an RDB file as a stream: nothing is revisited, and little is buffered.
+
+use std::io::{self, Write};
+
+use keyspace::Record;
+
+use super::output::Output;
+use super::{code, encode};
+
+/// The versions that we write. The later is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Version {
+    /// Loaded by Redis from 7.2 on, and by Valkey.
+    #[default]
+    V11 = 11,
+    /// Adds deadlines of hash fields. Loaded by Redis from 7.4 on, and not by Valkey.
+    V12 = 12,
+}
+
+impl Version {
+    /// The earliest version that can hold all of `records`.
+    pub fn needed_for<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
+        if records.into_iter().any(Record::has_field_deadlines) { Self::V12 } else { Self::V11 }
+    }
+}
+
+/// Hands the sink pieces of up to 64 KB, so the sink needs no buffer. After an error the output is useless.
+pub struct Writer<W> {
+    out: Output<W>,
+    version: Version,
+    database: Option<u8>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(sink: W, version: Version) -> io::Result<Self> {
+        let mut out = Output::new(sink);
+        out.bytes(format!("REDIS{:04}", version as u8).as_bytes())?;
+        Ok(Self { out, version, database: None })
+    }
+
+    /// A named value about the file. Servers pass over names that they do not know.
+    pub fn aux(&mut self, name: &str, value: &[u8]) -> io::Result<()> {
+        self.named(name.as_bytes(), value)
+    }
+
+    /// The source of a loaded script. Redis 7 and later pass over it, as does Valkey.
+    pub fn script(&mut self, source: &[u8]) -> io::Result<()> {
+        self.named(code::SCRIPT_FIELD, source)
+    }
+
+    fn named(&mut self, name: &[u8], value: &[u8]) -> io::Result<()> {
+        self.out.byte(code::AUX)?;
+        self.out.string(name)?;
+        self.out.string(value)
+    }
+
+    /// The source of a library of functions.
+    pub fn library(&mut self, source: &[u8]) -> io::Result<()> {
+        self.out.byte(code::LIBRARY)?;
+        self.out.string(source)
+    }
+
+    /// Databases may come in any order. Fails if the record [needs](Version::needed_for) a later version.
+    #[inline]
+    pub fn record(&mut self, database: u8, record: &Record) -> io::Result<()> {
+        let code = encode::type_code(record);
+        if code == code::TIMED_HASH && self.version < Version::V12 {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a hash field's deadline needs RDB 12"));
+        }
+        if self.database.replace(database) != Some(database) {
+            self.out.byte(code::SELECT)?;
+            self.out.length(database.into())?;
+        }
+        if let Some(deadline_ms) = record.deadline() {
+            self.out.byte(code::DEADLINE_MS)?;
+            self.out.time_ms(deadline_ms)?;
+        }
+        self.out.byte(code)?;
+        self.out.string(record.key())?;
+        encode::value(&mut self.out, code, record)
+    }
+
+    /// The sink, which has yet to get what is buffered.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out.sink
+    }
+
+    /// Ends the file with its checksum, and flushes the sink.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.out.byte(code::END)?;
+        self.out.finish()
+    }
+}
