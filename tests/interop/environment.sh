@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Installs the peers, Python packages and npm packages under target/interop, and puts them on the path.
+# `run` and `lint` source it. Each step is skipped while its list of packages is unchanged.
+
+interop=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=$(cd "$interop/../.." && pwd)
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+export MOONSHARD_INTEROP=$target/interop
+
+need() {
+    command -v "$1" >/dev/null || {
+        echo "interop: $1 is not installed; it is needed $2" >&2
+        exit 2
+    }
+}
+
+# once FOLDER CONTENTS COMMAND...: runs COMMAND, unless FOLDER was made from the same CONTENTS.
+once() {
+    local folder=$1 contents=$2
+    shift 2
+    [[ -f $folder/.installed && $(<"$folder/.installed") == "$contents" ]] && return
+    echo "interop: installing $folder"
+    rm -rf "$folder"
+    "$@"
+    echo "$contents" >"$folder/.installed"
+}
+
+install_peer() {
+    need micromamba "to install $2 from conda-forge (or set MOONSHARD_PEERS)"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2" </dev/null
+}
+
+install_peers() {
+    local name package folder
+    mkdir -p "$MOONSHARD_INTEROP/peers"
+    while read -r name package; do
+        folder=$MOONSHARD_INTEROP/peers/$name
+        if [[ -n ${MOONSHARD_PEERS:-} && -d $MOONSHARD_PEERS/$name/bin ]]; then
+            rm -rf "$folder"
+            ln -s "$(realpath "$MOONSHARD_PEERS/$name")" "$folder"
+        else
+            once "$folder" "$package" install_peer "$folder" "$package"
+        fi
+    done < <(grep -v '^#' "$interop/peers.txt")
+}
+
+install_python() {
+    need python3 "to run the suites"
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$interop/requirements.txt"
+}
+
+install_node() {
+    need npm "for the JavaScript libraries"
+    mkdir -p "$1"
+    cp "$interop"/node/package{,-lock}.json "$1"
+    npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error
+}
+
+once "$MOONSHARD_INTEROP/python" "$(<"$interop/requirements.txt")" install_python "$MOONSHARD_INTEROP/python"
+once "$MOONSHARD_INTEROP/node" "$(cksum <"$interop/node/package-lock.json")" install_node "$MOONSHARD_INTEROP/node"
+ln -sfn "$MOONSHARD_INTEROP/node/node_modules" "$interop/node/node_modules"
+PATH=$MOONSHARD_INTEROP/python/bin:$MOONSHARD_INTEROP/node/node_modules/.bin:$PATH
