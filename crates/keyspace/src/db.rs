@@ -222,6 +222,7 @@ impl Db {
             self.remove_lapsed();
         }
         self.counts.changes += u64::from(changed);
+        self.log.has_own_changes |= changed;
         self.effects.end_command(self.database, args, changed);
     }
 

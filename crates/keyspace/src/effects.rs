@@ -30,6 +30,8 @@ struct Entry {
 
 #[derive(Default)]
 pub(crate) struct Effects {
+    consumers: Targets,
+    /// Those of the consumers that a script has not left out.
     targets: Targets,
     commands: RespWriter,
     entries: Vec<Entry>,
@@ -41,19 +43,24 @@ pub(crate) struct Effects {
 pub(crate) struct EffectsMark(usize);
 
 impl Effects {
-    #[inline]
+    /// Records the server's own removal of something, which no script can keep from a consumer.
     pub(crate) fn append(&mut self, database: u8, args: &[&[u8]]) {
-        if !self.targets.is_empty() {
+        self.append_for(self.consumers, database, args);
+    }
+
+    #[inline]
+    fn append_for(&mut self, targets: Targets, database: u8, args: &[&[u8]]) {
+        if !targets.is_empty() {
             self.commands.array(args.len());
             args.iter().for_each(|arg| self.commands.bulk(arg));
-            self.entries.push(Entry { database, targets: self.targets, end: self.commands.len() });
+            self.entries.push(Entry { database, targets, end: self.commands.len() });
         }
     }
 
     #[inline]
     pub(crate) fn end_command(&mut self, database: u8, args: &[&[u8]], changed: bool) {
         if !std::mem::take(&mut self.described) && changed {
-            self.append(database, args);
+            self.append_for(self.targets, database, args);
         }
     }
 
@@ -86,7 +93,25 @@ impl Db {
     /// Says who receives the effects from here on. For nobody, none are recorded.
     #[inline]
     pub fn set_effect_targets(&mut self, targets: Targets) {
-        self.effects.targets = targets;
+        (self.effects.consumers, self.effects.targets) = (targets, targets);
+    }
+
+    /// Keeps the effects of commands from all but these targets, until it is called again.
+    #[inline]
+    pub fn limit_effect_targets(&mut self, targets: Targets) {
+        self.effects.targets = self.effects.consumers & targets;
+    }
+
+    /// Records a command that changes no data, but that replicas hear of.
+    #[inline]
+    pub fn effect_for_replicas(&mut self, args: &[&[u8]]) {
+        self.effects.append_for(self.effects.targets & Targets::REPLICAS, self.database, args);
+    }
+
+    /// How many effects the uncommitted changes have, and the bytes of their commands.
+    #[inline]
+    pub fn effects_size(&self) -> (usize, usize) {
+        (self.effects.entries.len(), self.effects.commands.len())
     }
 
     /// Whether it is worth building the arguments for [`Self::effect`].
@@ -100,7 +125,7 @@ impl Db {
     #[inline]
     pub fn effect(&mut self, args: &[&[u8]]) {
         self.effects.described = true;
-        self.effects.append(self.database, args);
+        self.effects.append_for(self.effects.targets, self.database, args);
     }
 
     /// The effects of the uncommitted changes, in order.

@@ -126,6 +126,7 @@ impl Db {
         for slice in 0..self.slices.len() {
             if self.slice(slice).table(database).len() > 0 {
                 let old = std::mem::take(self.slice_mut(slice).table_mut(database));
+                self.log.has_captured_table |= old.is_captured();
                 self.log.retained_bytes += old.memory_bytes();
                 self.log.push(
                     Site { slice: slice as u8, database },

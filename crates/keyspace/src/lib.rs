@@ -8,6 +8,8 @@
 //!   into their record's bytes, and large ones are built of chunks that are copied on write.
 
 mod chunk;
+mod code;
+mod consumer;
 mod counted;
 mod db;
 mod edit;
@@ -26,6 +28,7 @@ mod router;
 mod set;
 mod settings;
 mod slice;
+mod snapshot;
 pub mod stream;
 mod string;
 mod table;
@@ -37,6 +40,8 @@ mod usage;
 mod value;
 mod zset;
 
+pub use code::Code;
+pub use consumer::{Consumer, record_bound};
 pub use db::{Counts, Db, Pacer, WrongType};
 pub use effects::{Effect, Targets};
 pub use element::Element;

@@ -29,6 +29,8 @@ const LONG_KEY: u16 = u16::MAX;
 const KIND_MASK: u32 = 0b111;
 const HAS_DEADLINE: u32 = 1 << 3;
 const IS_LARGE: u32 = 1 << 4;
+/// Tells a table whether its snapshot still needs the record.
+const EPOCH: u32 = 1 << 5;
 /// The record never changes, and counts its other owners in place of a usage stamp.
 const IS_SHARED: u32 = 1 << 7;
 const USAGE_SHIFT: u32 = 8;
@@ -211,6 +213,19 @@ impl Record {
         // Most reads change nothing, and should leave the cache line clean.
         if new != old && old & IS_SHARED == 0 {
             self.header().state.store(new, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn epoch(&self) -> bool {
+        self.state() & EPOCH != 0
+    }
+
+    /// Only tables of keys change their epoch, so this never writes to a shared record.
+    #[inline]
+    pub(crate) fn set_epoch(&self, epoch: bool) {
+        if self.epoch() != epoch {
+            self.header().state.store(self.state() ^ EPOCH, Relaxed);
         }
     }
 

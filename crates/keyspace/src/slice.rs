@@ -7,7 +7,9 @@ pub const DATABASES: usize = 16;
 #[derive(Default)]
 pub struct Slice {
     /// Only as many as have been written to, since most tenants use one.
-    tables: Vec<Table>,
+    pub(crate) tables: Vec<Table>,
+    /// Tables that were flushed before a snapshot had all their records.
+    pub(crate) flushed: Vec<Table>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

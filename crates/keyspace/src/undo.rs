@@ -63,6 +63,10 @@ pub(crate) struct Log {
     floor: usize,
     pub(crate) retained_bytes: usize,
     pub(crate) command_changed: bool,
+    /// Some command has changed something, which the removal of what has expired does not count as.
+    pub(crate) has_own_changes: bool,
+    /// A table that was flushed may be one that a snapshot needs.
+    pub(crate) has_captured_table: bool,
 }
 
 impl Log {
@@ -144,6 +148,11 @@ impl Db {
         !self.log.changes.is_empty()
     }
 
+    /// Whether there is more to the changes than the removal of what has expired.
+    pub fn has_own_changes(&self) -> bool {
+        self.log.has_own_changes
+    }
+
     /// The memory that describes the uncommitted changes.
     #[inline]
     pub fn pending_bytes(&self) -> usize {
@@ -185,7 +194,11 @@ impl Db {
     /// Makes the changes final, and forgets their effects.
     #[inline]
     pub fn commit(&mut self) -> Option<Garbage> {
+        if self.log.has_captured_table {
+            self.keep_captured_tables();
+        }
         let log = &mut self.log;
+        log.has_own_changes = false;
         let is_heavy = log.retained_bytes > MAX_FREED_INLINE_BYTES || log.changes.capacity() > KEPT_CHANGES;
         let garbage = is_heavy.then(|| Garbage(std::mem::take(&mut log.changes)));
         log.changes.clear();
@@ -195,6 +208,19 @@ impl Db {
         log.retained_bytes = 0;
         self.effects.clear();
         garbage
+    }
+
+    #[cold]
+    fn keep_captured_tables(&mut self) {
+        self.log.has_captured_table = false;
+        for Change { site, inverse, .. } in &mut self.log.changes {
+            if let Inverse::RestoreTable(old) = inverse
+                && old.is_captured()
+            {
+                let slice = self.slices[usize::from(site.slice)].as_deref_mut();
+                slice.expect("a changed slice stays attached").flushed.push(std::mem::take(old));
+            }
+        }
     }
 
     /// Takes back every change since the savepoint, with its effects and the events not yet taken.

@@ -58,6 +58,10 @@ impl Connection<'_> {
                 return Poll::Ready(Ok(false));
             }
             self.split_requests(session);
+            if session.caller.poll_output_safe(context).is_pending() {
+                std::task::ready!(session.caller.client.poll_attention(context, false));
+                continue;
+            }
             self.flush(context, session)?;
             let unsent_bytes = session.out.len() - self.sent;
             let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
@@ -86,12 +90,24 @@ impl Connection<'_> {
             {
                 session.caller.wait = None;
                 session.out.append_encoded(reply.as_bytes());
+                session.caller.note_output();
                 continue;
             }
             // Mail left in the mailbox is what counts against a subscriber's limit.
             let wants_mail = unsent_bytes < USUAL_UNSENT_BYTES;
+            if wants_mail
+                && let Some(Poll::Ready(bytes)) =
+                    session.caller.download.as_mut().map(|it| it.poll_recv(context))
+            {
+                match bytes {
+                    Some(bytes) => session.out.append_encoded(&bytes),
+                    None => session.caller.download = None,
+                }
+                continue;
+            }
             std::task::ready!(session.caller.client.poll_attention(context, wants_mail));
             session.caller.client.collect_mail(&mut session.out);
+            session.caller.note_output();
         }
     }
 

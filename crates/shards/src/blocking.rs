@@ -15,7 +15,7 @@ use resp::{Args, Protocol, Reply, RespWriter};
 use tokio::sync::oneshot;
 
 use crate::client::Client;
-use crate::executor::Executor;
+use crate::executor::{Executor, Halt};
 use crate::interest::{Interest, ReadyKey};
 use crate::session::Caller;
 use crate::table::{Action, Row};
@@ -155,14 +155,20 @@ impl Executor {
         };
         let args: Args<'_> = waiter.args.iter().map(Vec::as_slice).collect();
         let mut out = RespWriter::new(waiter.protocol);
-        let result = handler(&mut self.db, &args, &mut out);
+        let mut result = handler(&mut self.db, &args, &mut out);
         self.db.end_command(&args);
+        if let Err(Halt::Refused(refusal)) = self.reserve_record() {
+            self.db.rollback_to(Savepoint::default());
+            out.truncate(0);
+            result = Err(refusal);
+        }
         let reply = if matches!(result, Err(CommandError::WouldBlock(_))) { None } else { waiter.claim() };
         let Some(reply) = reply else { return self.db.rollback_to(Savepoint::default()) };
         if let Err(error) = result {
             self.fail(waiter.command, error.into_text().as_bytes(), &mut out);
         }
         self.commit_only(more);
+        self.append_records();
         _ = reply.send(out);
     }
 }

@@ -127,10 +127,15 @@ impl Engine {
         self.posts[index].inbox.send(Message::Task(Box::new(task)));
     }
 
-    /// Kills and rolls back the running scripts, then ends the threads. Not for a shard thread to call.
-    pub fn stop(&self) {
+    /// Kills and rolls back every long script, from now on.
+    pub fn stop_scripts(&self) {
         self.is_stopping.store(true, SeqCst);
         self.posts.iter().for_each(|post| _ = post.kill_flag.fetch_add(1, SeqCst));
+    }
+
+    /// Stops the scripts, then ends the threads. Not for a shard thread to call.
+    pub fn stop(&self) {
+        self.stop_scripts();
         self.posts.iter().for_each(|post| post.inbox.send(Message::Stop));
         for thread in self.threads.lock().drain(..) {
             thread.join().expect("a shard thread does not panic");

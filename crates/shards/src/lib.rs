@@ -10,10 +10,14 @@
 //! | `executor` | One request from admission to commit |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
+//! | `consumers`, `dataset`, `availability` | What the journal and replication are built on |
 
+mod availability;
 mod blocking;
 mod client;
 mod clock;
+mod consumers;
+mod dataset;
 mod engine;
 mod executor;
 mod interest;
@@ -31,8 +35,10 @@ mod table;
 mod tenant;
 mod transaction;
 
+pub use availability::Unavailable;
 pub use client::{Activity, Client, Labels};
 pub use clock::Moment;
+pub use dataset::Snapshot;
 pub use engine::Engine;
 pub use executor::{Context, Halt, Outcome};
 pub use session::{Caller, ReplyMode, Session, Wait};

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use keyspace::SliceSet;
 use resp::{Protocol, Reply, Requests, RespWriter};
+use tokio::sync::mpsc;
 
 use crate::client::{Activity, Client};
 use crate::clock::Moment;
+use crate::consumers::Gate;
 use crate::pubsub::Subscriptions;
 use crate::shard::Shard;
 use crate::stats::Counter;
@@ -50,6 +52,8 @@ impl Session {
             reply_mode: ReplyMode::On,
             is_closing: false,
             wait: None,
+            download: None,
+            gate: Gate::default(),
             last_command: None,
             awaited: SliceSet::EMPTY,
             transaction: None,
@@ -70,6 +74,7 @@ impl Session {
         !self.requests.is_empty()
             && self.out.len() <= self.output_mark
             && self.caller.wait.is_none()
+            && self.caller.download.is_none()
             && !self.caller.is_closing
             && !self.caller.client.is_killed()
     }
@@ -87,6 +92,9 @@ pub struct Caller {
     /// The connection is to close once its replies are sent.
     pub is_closing: bool,
     pub wait: Option<Wait>,
+    /// Bytes to send as they are, at the pace at which the client reads. No request runs until they end.
+    pub download: Option<mpsc::Receiver<Vec<u8>>>,
+    pub(crate) gate: Gate,
     pub(crate) last_command: Option<usize>,
     /// The slices that the next request has had to wait for, and keeps until it ends.
     pub(crate) awaited: SliceSet,

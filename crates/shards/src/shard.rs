@@ -84,7 +84,7 @@ impl Shard {
                     session
                 }
                 (_, Work::Requests(session)) => session,
-                (_, Work::Sweep(..)) => unreachable!("work keeps its kind"),
+                (_, Work::Sweep(..) | Work::Errand(..)) => unreachable!("work keeps its kind"),
             };
         }
         session

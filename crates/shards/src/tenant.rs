@@ -1,16 +1,17 @@
 //! One tenant: a whole Redis server's worth of state, shared by all threads.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use keyspace::{DATABASES, DatabaseSize, Router, Slice};
+use keyspace::{Consumer, DATABASES, DatabaseSize, Router, Slice, Targets};
 use parking_lot::{Mutex, RwLock};
 use scripting::Functions;
 use tokio::sync::Notify;
 
+use crate::availability::Unavailable;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::interest::Interest;
@@ -37,6 +38,9 @@ pub(crate) struct State {
     pub(crate) code_epoch: u64,
     pub(crate) monitors: Arc<[Arc<Client>]>,
     pub(crate) pause: Option<Pause>,
+    pub(crate) unavailable: Option<Unavailable>,
+    /// The consumers that are on. It changes only under all slices.
+    pub(crate) targets: Targets,
 }
 
 pub struct Tenant {
@@ -50,6 +54,10 @@ pub struct Tenant {
     pub(crate) channels: RwLock<Channels>,
     pub(crate) clients: Mutex<BTreeMap<u64, Arc<Client>>>,
     pub(crate) runs: Runs,
+    /// The journal and the replication stream.
+    pub(crate) consumers: [OnceLock<Arc<dyn Consumer>>; 2],
+    /// Held from a change to scripts or functions until its record is appended.
+    pub(crate) code_order: Mutex<()>,
     pub(crate) slowlog: Mutex<SlowLog>,
     pub(crate) ledger: Mutex<Ledger>,
 }
@@ -67,6 +75,8 @@ impl Tenant {
             channels: RwLock::default(),
             clients: Mutex::default(),
             runs: Runs::default(),
+            consumers: Default::default(),
+            code_order: Mutex::default(),
             slowlog: Mutex::default(),
             ledger: Mutex::default(),
         }
@@ -90,6 +100,10 @@ impl Tenant {
 
     pub fn set_pause(&self, pause: Option<Pause>) {
         self.update(|state| state.pause = pause);
+    }
+
+    pub fn unavailable(&self) -> Option<Unavailable> {
+        self.state.read().unavailable.clone()
     }
 
     pub fn functions(&self) -> Arc<Functions> {

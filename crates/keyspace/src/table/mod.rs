@@ -3,6 +3,7 @@
 //! Growing splits one segment, so no insertion pauses for long. Keys never change their place in
 //! hash order, which gives `SCAN` its cursor. A clone shares the segments until they are written.
 
+mod capture;
 mod resize;
 mod walk;
 
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 use hashbrown::HashTable;
 use triomphe::Arc;
 
+use self::capture::{Capture, preserve};
 use crate::record::Record;
 
 /// What hashbrown fits into 512 buckets.
@@ -69,6 +71,11 @@ impl Segment {
         1 << (u32::BITS - self.depth)
     }
 
+    /// Touches the records in a tight loop, which lets their cache misses overlap.
+    fn prefetch(&self) {
+        std::hint::black_box(self.records.iter().map(Record::usage).fold(0, u32::wrapping_add));
+    }
+
     #[inline]
     fn overhead_bytes(&self) -> usize {
         size_of::<Self>() + 3 * size_of::<usize>() + self.records.allocation_size()
@@ -89,6 +96,8 @@ pub(crate) struct Table {
     earliest_deadline: i64,
     /// The sweep's position, and the earliest deadline of all that it has passed or that came since.
     sweep: (u32, i64),
+    epoch: bool,
+    capture: Option<Box<Capture>>,
 }
 
 impl Default for Table {
@@ -108,6 +117,8 @@ impl Table {
         memory_bytes: 0,
         earliest_deadline: i64::MAX,
         sweep: (0, i64::MAX),
+        epoch: false,
+        capture: None,
     };
 
     #[inline]
@@ -170,7 +181,9 @@ impl Table {
         let record = segment.records.get_bucket_mut(place.bucket as usize).expect("a current place");
         self.memory_bytes -= record.memory_bytes();
         self.volatile -= usize::from(record.deadline().is_some());
+        preserve(&mut self.capture, record, self.epoch);
         let result = change(record);
+        record.set_epoch(self.epoch);
         self.memory_bytes += record.memory_bytes();
         self.volatile += usize::from(record.deadline().is_some());
         let deadline = record.earliest_deadline();
@@ -190,6 +203,7 @@ impl Table {
         };
         let deadline = record.earliest_deadline();
         self.note_deadline(deadline);
+        record.set_epoch(self.epoch);
         self.len += 1;
         self.volatile += usize::from(record.deadline().is_some());
         self.memory_bytes += record.memory_bytes();
@@ -208,6 +222,7 @@ impl Table {
             unreachable!("a current place")
         };
         let (record, _) = entry.remove();
+        preserve(&mut self.capture, &record, self.epoch);
         let is_sparse = records.len() * 8 < records.num_buckets();
         self.len -= 1;
         self.volatile -= usize::from(record.deadline().is_some());

@@ -9,8 +9,7 @@ use crate::record::Record;
 impl Table {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Record> + Clone {
         self.segments.iter().flat_map(|segment| {
-            // Touching the records in a tight loop lets their cache misses overlap.
-            std::hint::black_box(segment.records.iter().map(Record::usage).fold(0, u32::wrapping_add));
+            segment.prefetch();
             segment.records.iter()
         })
     }

@@ -49,6 +49,13 @@ impl Functions {
         self.libraries.values().map(|loaded| &**loaded)
     }
 
+    /// Its libraries that `other` lacks, or has from another load.
+    pub fn libraries_not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Library> {
+        let is_shared = |name, loaded| other.libraries.get(name).is_some_and(|it| Arc::ptr_eq(it, loaded));
+        let own = self.libraries.iter().filter(move |&(name, loaded)| !is_shared(name, loaded));
+        own.map(|(_, loaded)| &loaded.library)
+    }
+
     pub fn function_count(&self) -> usize {
         self.by_name.len()
     }

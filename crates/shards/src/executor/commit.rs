@@ -14,10 +14,12 @@ impl Executor {
         self.db.has_changes() && self.db.touched().iter().any(|index| !cells[index].interest.is_empty())
     }
 
-    /// Takes the slices that serving the clients blocked on the changed keys may need. They are served
-    /// before anything is let go, so that no later command can take what was pushed for them.
+    /// Does all that could still refuse the commit: takes room for its record, and the slices that serving
+    /// the clients blocked on the changed keys may need. They are served before anything is let go, so that
+    /// no later command can take what was pushed for them.
     #[inline]
     pub(crate) fn hold_for_waiters(&mut self) -> Outcome {
+        self.reserve_record()?;
         if !self.changes_are_of_interest() {
             return Ok(());
         }
@@ -49,7 +51,9 @@ impl Executor {
             });
         }
         self.collect_events();
+        self.record();
         if !self.outbox.is_empty() {
+            self.append_records();
             self.send_outbox();
         }
         if let Some(garbage) = self.db.commit() {

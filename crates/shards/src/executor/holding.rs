@@ -104,6 +104,10 @@ impl Executor {
     #[inline]
     pub(crate) fn attach(&mut self, index: usize, slice: Box<Slice>) {
         self.turn.now.update(|now| now.max(self.local.tenant.slices[index].last_used()));
+        if self.db.attached().is_empty() {
+            // Its last holder may have turned a consumer on.
+            self.refresh();
+        }
         self.db.attach(index, slice);
         self.turn.held.set(self.db.attached());
     }
@@ -112,6 +116,7 @@ impl Executor {
     #[inline]
     pub(crate) fn keep_only(&mut self, kept: SliceSet) {
         for index in self.db.attached().without(kept).iter() {
+            self.append_records();
             let slice = self.db.detach(index);
             self.publish(index, &slice);
             self.local.tenant.slices[index].lock.release(slice);
@@ -119,7 +124,7 @@ impl Executor {
         self.turn.held.set(self.db.attached());
     }
 
-    pub(super) fn publish_held(&mut self) {
+    pub(crate) fn publish_held(&mut self) {
         for index in self.db.attached().iter() {
             let slice = self.db.detach(index);
             self.publish(index, &slice);

@@ -39,6 +39,7 @@ impl Executor {
         let target = settings.maxmemory - (settings.maxmemory / 256).min(MAX_EXTRA_FREED_BYTES);
         self.hold(self.db.router().all())?;
         while self.db.memory_bytes() > target && self.db.evict() {
+            self.reserve_effects()?;
             self.commit();
         }
         self.begin(self.db.database());

@@ -8,6 +8,7 @@ mod request;
 mod sweep;
 
 use std::cell::Cell;
+use std::pin::Pin;
 use std::rc::Rc;
 
 pub use context::{Context, Halt, Outcome};
@@ -16,6 +17,7 @@ use keyspace::{Db, Pacer, SliceSet};
 pub(crate) use memory::OUT_OF_MEMORY;
 
 use crate::clock::Moment;
+use crate::consumers::Feeds;
 use crate::local::{Local, View};
 use crate::pubsub::Outbox;
 use crate::schedule::fiber::{self, Fiber, Resumed};
@@ -44,6 +46,8 @@ pub(crate) struct Turn {
     running_since: Cell<Moment>,
     held: Cell<SliceSet>,
     suspensions: Cell<u32>,
+    /// What must happen before the suspended request is resumed.
+    awaited: Cell<Option<Pin<Box<dyn Future<Output = ()>>>>>,
 }
 
 impl Turn {
@@ -61,6 +65,15 @@ impl Turn {
     #[inline]
     pub(crate) fn suspensions(&self) -> u32 {
         self.suspensions.get()
+    }
+
+    /// Suspends the running request, with its slices, until `future` is ready.
+    pub(crate) fn wait_for<T: 'static>(&self, future: impl Future<Output = T> + 'static) -> T {
+        let outcome = Rc::new(Cell::new(None));
+        let slot = outcome.clone();
+        self.awaited.set(Some(Box::pin(async move { slot.set(Some(future.await)) })));
+        fiber::suspend();
+        outcome.take().expect("it is resumed only after the wait")
     }
 
     pub(crate) fn is_used_up(&self) -> bool {
@@ -85,6 +98,7 @@ pub(crate) struct Executor {
     /// The slices that the running request has asked for. Others are only left over from earlier ones.
     required: SliceSet,
     pub(crate) outbox: Outbox,
+    pub(crate) feeds: Feeds,
     /// The running request is inside `EXEC`.
     pub(crate) in_transaction: bool,
     /// The running request has begun to use its clock and its slices.
@@ -99,7 +113,7 @@ impl Executor {
         let (turn, view) = (Rc::<Turn>::default(), local.view());
         let mut db = Db::new(local.tenant.router, fastrand::u64(..), Some(turn.clone()));
         db.set_settings(view.settings.data);
-        Self {
+        let mut executor = Self {
             shard,
             local,
             view,
@@ -110,8 +124,11 @@ impl Executor {
             in_transaction: false,
             is_under_way: false,
             last_time_seen_us: 0,
+            feeds: Feeds::default(),
             stack: None,
-        }
+        };
+        executor.follow_consumers(true);
+        executor
     }
 
     /// Makes a spare executor work for a tenant.
@@ -121,6 +138,7 @@ impl Executor {
             self.local = local.clone();
             self.db.set_router(local.tenant.router);
             self.take_new_view();
+            self.follow_consumers(true);
         }
     }
 
@@ -138,6 +156,7 @@ impl Executor {
     fn take_new_view(&mut self) {
         self.view = self.local.view();
         self.db.set_settings(self.view.settings.data);
+        self.follow_consumers(false);
     }
 
     /// Works for about one time slice, or for as many as a single long request takes.
@@ -154,7 +173,12 @@ impl Executor {
             let step = match &mut work {
                 Work::Requests(session) => self.run_requests(session),
                 Work::Sweep(_, slice) => self.sweep(*slice),
+                Work::Errand(_, errand) => {
+                    errand(&mut self);
+                    Step::Done
+                }
             };
+            self.append_records();
             self.publish_counts();
             (self, work, step)
         });
@@ -177,6 +201,9 @@ impl Executor {
             turn.held.get().iter().for_each(|index| local.tenant.slices[index].lock.mark_suspended());
             on_suspension();
             shard.suspended_runs.update(|count| count + 1);
+            if let Some(awaited) = turn.awaited.take() {
+                awaited.await;
+            }
             shard.turns.wait(&local.account).await;
             shard.suspended_runs.update(|count| count - 1);
             resumed_at = turn.read_clock();
@@ -202,6 +229,7 @@ impl Executor {
                 None => requests.pop(),
             }
         };
+        self.hand_back(&mut session.caller);
         session.caller.publish(self.turn.now(), session.requests.backlog_bytes(), &session.out);
         step
     }

@@ -35,7 +35,9 @@ impl Executor {
                 }
                 caller.last_command = Some(index);
                 is_push = row.spec.group == Group::PubSub && row.spec.flags.contains(SUBSCRIBED);
-                let (outcome, was_queued) = match admit(caller, &row.spec, out) {
+                let (outcome, was_queued) = match admit(caller, &row.spec, out)
+                    .and_then(|()| self.view.unavailable.as_ref().map_or(Ok(()), |why| why.admit(&row.spec)))
+                {
                     Ok(()) if caller.transaction.is_some() && !row.spec.flags.contains(IMMEDIATE) => {
                         (self.queue(caller, index, &row.spec, args, out), true)
                     }

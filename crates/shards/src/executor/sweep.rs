@@ -12,7 +12,8 @@ impl Executor {
         let ends_at = self.turn.now() + TIME_SLICE;
         let (mut examined, mut due) = (0, 0);
         self.begin(0);
-        if self.view.pause.is_some_and(|pause| pause.until > self.turn.now()) || !self.holds(slice) {
+        let is_paused = self.view.pause.is_some_and(|pause| pause.until > self.turn.now());
+        if is_paused || self.view.unavailable.is_some() || !self.holds(slice) {
             return Step::Done;
         }
         while self.turn.read_clock() < ends_at {
@@ -20,7 +21,7 @@ impl Executor {
             self.required = SliceSet::only(slice);
             let Some(found) = self.db.sweep(slice) else { return Step::Done };
             (examined, due) = (examined + found.0, due + found.1);
-            if let Err(halt) = self.hold_for_waiters() {
+            if let Err(halt) = self.reserve_effects().and_then(|()| self.hold_for_waiters()) {
                 self.abandon();
                 return if let Halt::Needs(slices) = halt { Step::Needs(slices) } else { Step::Done };
             }

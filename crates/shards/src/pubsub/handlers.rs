@@ -110,8 +110,10 @@ fn publish(
     out: &mut dyn Reply,
 ) -> Outcome {
     let (channel, payload) = (args[1], args[2]);
+    executor.db.effect_for_replicas(args);
     // Outside a script or transaction there is nothing to undo.
     if !executor.is_under_way {
+        executor.append_records();
         out.count(executor.broadcast(scope, channel, payload));
         return Ok(());
     }

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::inbox::Message;
 use super::lock::Obstacle;
+use crate::dataset::Errand;
 use crate::executor::{Executor, Step};
 use crate::local::Local;
 use crate::session::Session;
@@ -25,13 +26,14 @@ pub(crate) enum Work {
     Requests(Box<Session>),
     /// Removes expired keys from one of a tenant's slices.
     Sweep(Arc<Tenant>, usize),
+    Errand(Arc<Tenant>, Errand),
 }
 
 impl Work {
     fn tenant(&self) -> &Arc<Tenant> {
         match self {
             Self::Requests(session) => &session.caller.tenant,
-            Self::Sweep(tenant, _) => tenant,
+            Self::Sweep(tenant, _) | Self::Errand(tenant, _) => tenant,
         }
     }
 }

@@ -77,7 +77,8 @@ fn eval<const READ_ONLY: bool>(
         Ok(known) => (known, true),
         Err(digest) => {
             let entry = executor.compile(caller, digest, words[1])?;
-            let is_kept = executor.register(&entry, false);
+            // With no room to record it, the script still runs.
+            let is_kept = executor.register(caller, &entry, false).unwrap_or(false);
             (Rc::new(entry), is_kept)
         }
     };

@@ -7,11 +7,12 @@ use commands::flags::*;
 use commands::parse::is;
 use commands::{Command, Keys, glob, printable};
 use resp::{Reply, RespWriter};
-use scripting::Library;
+use scripting::{Functions, Library};
 
 use super::host::Task;
-use super::registry::is_flush_mode;
-use crate::executor::{Context, Outcome};
+use super::registry::{COMMAND_BYTES, is_flush_mode};
+use crate::executor::{Context, Executor, Outcome};
+use crate::session::Caller;
 use crate::table::{Action, Row};
 
 pub(super) fn commands() -> Vec<Row> {
@@ -27,6 +28,41 @@ pub(super) fn commands() -> Vec<Row> {
     ]
 }
 
+impl Executor {
+    /// Replaces the tenant's libraries with what `change` makes of them, and records the difference.
+    /// `source_bytes` has the size of each library that it may add.
+    fn change_functions(
+        &mut self,
+        caller: &Caller,
+        source_bytes: &[usize],
+        change: impl FnOnce(&Functions) -> Result<Functions, String>,
+    ) -> Outcome {
+        let name_bytes = self.view.functions.libraries().map(|loaded| loaded.library.name().len());
+        let bytes = name_bytes.chain(source_bytes.iter().copied()).map(|bytes| bytes + COMMAND_BYTES).sum();
+        self.change_code(caller, bytes, |executor| {
+            let old = caller.tenant.functions();
+            let new = change(&old)?;
+            if new.bytes() > old.bytes().max(executor.view.settings.script_registry_size) {
+                return Err("OOM the libraries fill the registry (script-registry-size)".into());
+            }
+            let mut has_removed = false;
+            for library in old.libraries_not_in(&new) {
+                executor.describe_code(&[b"FUNCTION", b"DELETE", library.name().as_bytes()]);
+                has_removed = true;
+            }
+            for library in new.libraries_not_in(&old) {
+                executor.describe_code(&[b"FUNCTION", b"LOAD", library.code()]);
+            }
+            caller.tenant.update(|state| {
+                state.code_epoch += u64::from(has_removed);
+                state.functions = Arc::new(new);
+            });
+            executor.shard.engine().dispose(old);
+            Ok(())
+        })
+    }
+}
+
 fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let (code, options) = args[2..].split_last().expect("arity was checked");
     if let Some(unknown) = options.iter().find(|option| !is(option, "replace")) {
@@ -37,15 +73,8 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
         vm.load_library(code, options, host).inspect(|library| vm.forget(library.digest()))
     })?;
     let (name, threads) = (library.name().to_owned(), executor.shard.engine().shards());
-    caller.tenant.update(|state| {
-        let functions = state.functions.with(library, !options.is_empty(), threads)?;
-        if functions.bytes() > state.settings.script_registry_size {
-            return Err("OOM the libraries fill the registry (script-registry-size)".to_owned());
-        }
-        state.code_epoch += u64::from(functions.libraries().len() == state.functions.libraries().len());
-        state.functions = Arc::new(functions);
-        Ok(())
-    })?;
+    executor
+        .change_functions(caller, &[code.len()], |old| old.with(library, !options.is_empty(), threads))?;
     out.text(&name);
     Ok(())
 }
@@ -95,11 +124,9 @@ fn describe(library: &Library, with_code: bool, out: &mut RespWriter) {
 }
 
 fn delete(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    context.tenant().update(|state| {
-        Arc::make_mut(&mut state.functions)
-            .remove(args[2])
-            .then(|| state.code_epoch += 1)
-            .ok_or("ERR Library not found")
+    context.executor.change_functions(context.caller, &[], |old| {
+        let mut functions = old.clone();
+        if functions.remove(args[2]) { Ok(functions) } else { Err("ERR Library not found".into()) }
     })?;
     out.ok();
     Ok(())
@@ -114,11 +141,7 @@ fn flush(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Out
     if !is_flush_mode(&args[2..]) {
         return Err("ERR FUNCTION FLUSH only supports SYNC|ASYNC option".into());
     }
-    let old = context.tenant().update(|state| {
-        state.code_epoch += 1;
-        std::mem::take(&mut state.functions)
-    });
-    context.engine().dispose(old);
+    context.executor.change_functions(context.caller, &[], |_| Ok(Functions::default()))?;
     out.ok();
     Ok(())
 }

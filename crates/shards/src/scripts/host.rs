@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use commands::flags::*;
 use commands::{Catalog, CommandError, Flags, Unmatched, printable};
-use keyspace::SliceSet;
+use keyspace::{SliceSet, Targets};
 use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Stop};
 
 use super::runs::Run;
@@ -97,6 +97,7 @@ impl<'a> ScriptHost<'a> {
     /// Ends the run, and says what its failure means for the request.
     #[inline]
     pub(super) fn finish<T>(self, result: Result<T, Failure>) -> Result<T, Halt> {
+        self.executor.db.limit_effect_targets(Targets::all());
         if let Some(run) = &self.run {
             self.set_busy(false);
             self.caller.tenant.runs.remove(run);
@@ -361,12 +362,13 @@ impl Host for ScriptHost<'_> {
         !self.is_deterministic
     }
 
-    fn set_repl(&mut self, _flags: u8) -> Result<(), CallError> {
+    fn set_repl(&mut self, flags: u8) -> Result<(), CallError> {
         if self.is_deterministic {
             return Err(
                 self.reject(None, "ERR redis.set_repl() needs redis.replicate_commands() to be called first")
             );
         }
+        self.executor.db.limit_effect_targets(Targets::from_bits_truncate(flags));
         Ok(())
     }
 

@@ -6,9 +6,11 @@ mod functions;
 mod host;
 mod registry;
 mod runs;
+mod sources;
 mod workshop;
 
 pub(crate) use runs::{Run, Runs};
+pub(crate) use sources::{compile, sources};
 pub(crate) use workshop::Workshop;
 
 use crate::table::Row;

@@ -14,6 +14,9 @@ use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::table::{Action, Row};
 
+/// Room for the words and lengths around a source, in the command that records it.
+pub(super) const COMMAND_BYTES: usize = 96;
+
 pub(super) fn commands() -> Vec<Row> {
     vec![
         Command::new("script|load", Exactly(3), NONE, Keys::None, Action::wire(load))
@@ -44,14 +47,30 @@ impl Executor {
     }
 
     /// Returns whether the registry has taken the script.
-    pub(super) fn register(&mut self, entry: &Arc<Registered>, pins: bool) -> bool {
-        let tenant = &self.local.tenant;
-        let admission =
-            self.shard.engine().registry.add(tenant.id, entry, pins, self.view.settings.script_registry_size);
-        if admission == Admission::KeptByEvicting {
-            tenant.update(|state| state.code_epoch += 1);
+    pub(super) fn register(
+        &mut self,
+        caller: &Caller,
+        entry: &Arc<Registered>,
+        pins: bool,
+    ) -> Result<bool, Halt> {
+        let (tenant, script) = (&caller.tenant, &entry.script);
+        // Under the lock, being there means having been recorded. Loading it again then needs no room.
+        let order = tenant.code_order.lock();
+        let present = self.shard.engine().registry.get(tenant.id, script.digest());
+        if present.is_some_and(|present| !pins || present.is_pinned()) {
+            return Ok(true);
         }
-        admission != Admission::Refused
+        drop(order);
+        self.change_code(caller, script.body().len() + COMMAND_BYTES, |executor| {
+            let max_bytes = executor.view.settings.script_registry_size;
+            match executor.shard.engine().registry.add(tenant.id, entry, pins, max_bytes) {
+                Admission::Refused => return Ok(false),
+                Admission::KeptByEvicting => tenant.update(|state| state.code_epoch += 1),
+                Admission::Kept => {}
+            }
+            executor.describe_code(&[b"SCRIPT", if pins { b"LOAD" } else { b"CACHE" }, script.body()]);
+            Ok(true)
+        })
     }
 
     /// Has the Lua state that was just used drop something that the tenant does not keep.
@@ -67,7 +86,7 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
         Ok(known) => Arc::clone(&known),
         Err(digest) => executor.compile(caller, digest, args[2])?,
     };
-    if !executor.register(&entry, true) {
+    if !executor.register(caller, &entry, true)? {
         executor.forget(entry.script.digest());
         return Err(
             "OOM the loaded scripts fill the registry (script-registry-size); SCRIPT FLUSH empties it".into(),
@@ -105,12 +124,16 @@ pub(super) fn is_flush_mode(args: &[&[u8]]) -> bool {
     }
 }
 
-fn flush(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+fn flush(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     if !is_flush_mode(&args[2..]) {
         return Err("ERR SCRIPT FLUSH only support SYNC|ASYNC option".into());
     }
-    context.engine().registry.flush(context.tenant().id);
-    context.tenant().update(|state| state.code_epoch += 1);
+    executor.change_code(caller, COMMAND_BYTES, |executor| {
+        executor.shard.engine().registry.flush(caller.tenant.id);
+        caller.tenant.update(|state| state.code_epoch += 1);
+        executor.describe_code(&[b"SCRIPT", b"FLUSH"]);
+        Ok(())
+    })?;
     out.ok();
     Ok(())
 }

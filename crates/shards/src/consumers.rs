@@ -1,0 +1,243 @@
+//! Hands commits to the tenant's consumers, and holds replies back until what they show is safe.
+//!
+//! Invariant: an executor gathers its records, and appends them before it lets go of a slice, tells anybody
+//! of a change, or ends its turn. So records that touch one key are appended in the order of their commits.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use keyspace::{Consumer, Effect, Savepoint, SliceSet, Targets, record_bound};
+use resp::{Reply, RespWriter};
+
+use crate::executor::{Executor, Halt, Outcome};
+use crate::session::Caller;
+use crate::stats::Counter;
+use crate::tenant::Tenant;
+
+const KEPT_BYTES: usize = 256 << 10;
+
+/// An executor's line to one consumer.
+struct Feed {
+    target: Targets,
+    consumer: Arc<dyn Consumer>,
+    /// Room that the consumer has promised, so that most commits need not ask.
+    leased_bytes: usize,
+    records: Vec<u8>,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.consumer.end_lease(self.leased_bytes);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Feeds {
+    /// The consumers that are on.
+    targets: Targets,
+    /// Opened by the first write, so that reads pay for none.
+    open: Vec<Feed>,
+    /// Changes to scripts and functions that belong in the next record. No rollback takes them back.
+    code: Vec<Vec<u8>>,
+}
+
+impl Executor {
+    /// Follows a change of tenant, or of its consumers, which happens only while no slice is held.
+    pub(crate) fn follow_consumers(&mut self, is_new_tenant: bool) {
+        if is_new_tenant || self.feeds.targets != self.view.targets {
+            self.feeds = Feeds { targets: self.view.targets, ..Feeds::default() };
+            self.db.set_effect_targets(self.view.targets);
+        }
+    }
+
+    /// Makes sure that the uncommitted changes can be recorded. Precedes their commit.
+    #[inline]
+    pub(crate) fn reserve_record(&mut self) -> Outcome {
+        self.reserve_effects().or_else(|refusal| self.spare_reader(refusal))
+    }
+
+    /// The same with no exception for readers, as sweeps and evictions need.
+    #[inline]
+    pub(crate) fn reserve_effects(&mut self) -> Outcome {
+        match self.db.effects_size() {
+            (0, _) => Ok(()),
+            (commands, bytes) => self.reserve(commands, bytes),
+        }
+    }
+
+    /// A read that has only met expired keys needs no record. They stay, hidden, until there is room.
+    #[cold]
+    fn spare_reader(&mut self, refusal: Halt) -> Outcome {
+        if self.db.has_own_changes() {
+            return Err(refusal);
+        }
+        self.db.rollback_to(Savepoint::default());
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&mut self, commands: usize, command_bytes: usize) -> Outcome {
+        let Feeds { open, code, .. } = &self.feeds;
+        let code_bytes: usize = code.iter().map(Vec::len).sum();
+        let bytes = record_bound(commands + code.len(), command_bytes + code_bytes);
+        if !open.is_empty() && open.iter().all(|feed| feed.leased_bytes >= bytes) {
+            return Ok(());
+        }
+        self.lease(bytes)
+    }
+
+    /// A consumer that is behind makes the request wait with its slices, since not every request can be run
+    /// twice. That delays nobody else: whoever came next would have to wait for this record too.
+    #[cold]
+    fn lease(&mut self, bytes: usize) -> Outcome {
+        if self.feeds.open.is_empty() {
+            for target in self.feeds.targets {
+                let consumer = self.local.tenant.consumer(target).expect("it is on").clone();
+                self.feeds.open.push(Feed { target, consumer, leased_bytes: 0, records: Vec::new() });
+            }
+        }
+        for index in 0..self.feeds.open.len() {
+            let Feed { consumer, leased_bytes, .. } = &self.feeds.open[index];
+            let Some(wanted @ 1..) = bytes.checked_sub(*leased_bytes) else { continue };
+            let granted = match consumer.poll_lease(wanted, &Context::from_waker(Waker::noop())) {
+                Poll::Ready(granted) => granted,
+                Poll::Pending => {
+                    let consumer = consumer.clone();
+                    self.append_records();
+                    self.keep_only(self.in_use());
+                    self.turn.wait_for(poll_fn(move |context| consumer.poll_lease(wanted, context)))
+                }
+            };
+            self.feeds.open[index].leased_bytes += granted.map_err(|line| Halt::Refused(line.into()))?;
+        }
+        Ok(())
+    }
+
+    /// Gathers the record of the changes that are being committed.
+    #[inline]
+    pub(crate) fn record(&mut self) {
+        if self.db.effects_size().0 > 0 || !self.feeds.code.is_empty() {
+            self.feeds.gather(|| self.db.effects());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn append_records(&mut self) {
+        for feed in self.feeds.open.iter_mut().filter(|feed| !feed.records.is_empty()) {
+            feed.consumer.append(&feed.records);
+            feed.records.clear();
+            feed.records.shrink_to(KEPT_BYTES);
+        }
+    }
+
+    /// Gives a change to the tenant's scripts or functions its place among the commits. `change` makes it,
+    /// and [describes](Self::describe_code) it in commands of `bytes` at most. It must not give way.
+    pub(crate) fn change_code<T>(
+        &mut self,
+        caller: &Caller,
+        bytes: usize,
+        change: impl FnOnce(&mut Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        // With any slice in hand, it cannot fall inside the start of a snapshot or a transaction that has all.
+        if self.in_use().is_empty() {
+            let any = self.unobstructed().lowest().filter(|&index| self.take_or_holds(index));
+            self.hold(SliceSet::only(any.unwrap_or(caller.home)))?;
+        }
+        self.reserve(1, bytes)?;
+        let _order = caller.tenant.code_order.lock();
+        let result = change(self);
+        if !(self.feeds.code.is_empty() || self.in_transaction && self.holds_all()) {
+            self.feeds.gather(std::iter::empty);
+            self.append_records();
+        }
+        result
+    }
+
+    fn take_or_holds(&mut self, index: usize) -> bool {
+        self.holds(index) || self.take(index, true).is_ok()
+    }
+
+    pub(crate) fn describe_code(&mut self, args: &[&[u8]]) {
+        self.local.stats.add(Counter::Changes, 1);
+        if !self.feeds.targets.is_empty() {
+            let mut command = RespWriter::default();
+            command.array(args.len());
+            args.iter().for_each(|arg| command.bulk(arg));
+            self.feeds.code.push(command.as_bytes().to_vec());
+        }
+    }
+
+    /// Ends a turn in which the caller's requests ran.
+    #[inline]
+    pub(crate) fn hand_back(&mut self, caller: &mut Caller) {
+        self.append_records();
+        // The replies that tell of a failing journal must not wait for it.
+        if self.view.unavailable.is_none() || !self.db.attached().is_empty() {
+            caller.note_output();
+        }
+    }
+}
+
+impl Feeds {
+    #[inline]
+    fn gather<'a, I: Iterator<Item = Effect<'a>>>(&mut self, effects: impl Fn() -> I) {
+        for Feed { target, consumer, leased_bytes, records } in &mut self.open {
+            let (start, mut wanted) = (records.len(), effects().filter(|one| one.targets.contains(*target)));
+            if self.code.is_empty() {
+                consumer.encode(&mut wanted, records);
+            } else {
+                let code = self.code.iter().map(|command| Effect { database: 0, targets: *target, command });
+                consumer.encode(&mut code.chain(wanted.map(|one| Effect { ..one })), records);
+            }
+            *leased_bytes = leased_bytes.saturating_sub(records.len() - start);
+        }
+        self.code.clear();
+    }
+}
+
+/// How far a journal must have come before a connection's output may leave.
+#[derive(Default)]
+pub(crate) struct Gate {
+    offset: u64,
+    attempts: u32,
+}
+
+impl Caller {
+    /// Notes that its output may now show anything that has been committed.
+    #[inline]
+    pub fn note_output(&mut self) {
+        self.gate.offset = self.tenant.consumer(Targets::DISK).map_or(0, |journal| journal.offset());
+    }
+
+    /// Ready once its output shows nothing that a crash could take back.
+    #[inline]
+    pub fn poll_output_safe(&mut self, context: &Context<'_>) -> Poll<()> {
+        if self.gate.offset != 0
+            && let Some(journal) = self.tenant.consumer(Targets::DISK)
+        {
+            let attempt = self.gate.attempts;
+            self.gate.attempts = attempt.saturating_add(1);
+            ready!(journal.poll_safe(self.gate.offset, attempt, context));
+            self.gate = Gate::default();
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Tenant {
+    /// Gives the tenant its one consumer for `target`. It hears of commits once it is
+    /// [turned on](crate::Engine::snapshot).
+    pub fn set_consumer(&self, target: Targets, consumer: Arc<dyn Consumer>) {
+        assert!(self.consumers[target.bits().ilog2() as usize].set(consumer).is_ok());
+    }
+
+    #[inline]
+    pub(crate) fn consumer(&self, target: Targets) -> Option<&Arc<dyn Consumer>> {
+        self.consumers[target.bits().ilog2() as usize].get()
+    }
+
+    pub(crate) fn switch_consumers(&self, on: Targets, off: Targets) {
+        self.update(|state| state.targets = (state.targets | on) - off);
+    }
+}

@@ -1,0 +1,179 @@
+//! Takes a tenant's whole contents out as a snapshot, and puts new ones in, for threads that serve no shard.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use keyspace::{Code, Db, Record, Router, SliceSet, Targets};
+
+use crate::engine::Engine;
+use crate::executor::Executor;
+use crate::schedule::lane::{self, Job, Work};
+use crate::scripts;
+use crate::stats::Counter;
+use crate::tenant::Tenant;
+
+/// About a third of a time slice.
+const RECORDS_PER_STEP: usize = 512;
+const BUSY_RETRY: Duration = Duration::from_millis(20);
+
+/// Work for an executor that holds the slices that it has asked for, unless a busy script has one.
+pub(crate) type Errand = Box<dyn FnMut(&mut Executor) + Send>;
+
+/// The outcome of an errand, or the errand back if it met a busy script.
+struct Sent<T>(Receiver<Result<T, Task<T>>>, SliceSet);
+type Task<T> = Box<dyn FnOnce(&mut Executor) -> T + Send>;
+
+/// One database's records.
+type Batch = (u8, Vec<Record>);
+
+/// A tenant as it was at one instant. Iterating gives its records, a short step at a time. A tenant has at
+/// most one snapshot, and the engine must not be stopped while it does.
+pub struct Snapshot {
+    pub code: Code,
+    /// The commits before these offsets of the journal and of the replication stream are in it.
+    pub offsets: [u64; 2],
+    /// The tenant's count of changes.
+    pub changes: u64,
+    engine: Arc<Engine>,
+    tenant: Arc<Tenant>,
+    /// One step is always under way in each unfinished slice, which is all that is ever queued.
+    steps: VecDeque<Sent<Option<Batch>>>,
+}
+
+impl Snapshot {
+    fn step(&mut self, slices: SliceSet) {
+        let slice = slices.lowest().expect("a step is in one slice");
+        let step = move |executor: &mut Executor| {
+            let batch = executor.db.walk_snapshot(slice, RECORDS_PER_STEP);
+            if let Some(tables) = executor.db.take_walked_tables(slice) {
+                executor.shard.engine().dispose(tables);
+            }
+            batch
+        };
+        self.steps.push_back(self.engine.send(&self.tenant, slices, Box::new(step)));
+    }
+}
+
+impl Iterator for Snapshot {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        loop {
+            let sent = self.steps.pop_front()?;
+            let slices = sent.1;
+            if let Some(batch) = self.engine.outcome(&self.tenant, sent) {
+                self.step(slices);
+                return Some(batch);
+            }
+        }
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        self.for_each(drop);
+    }
+}
+
+impl Tenant {
+    pub fn router(&self) -> Router {
+        self.router
+    }
+}
+
+impl Engine {
+    /// Begins a snapshot, and at the same instant turns consumers on and off.
+    pub fn snapshot(self: &Arc<Self>, tenant: &Arc<Tenant>, on: Targets, off: Targets) -> Snapshot {
+        let (functions, scripts, offsets, changes) = self.with_all_slices(tenant, move |executor| {
+            let tenant = &executor.local.tenant;
+            executor.db.begin_snapshot();
+            tenant.switch_consumers(on, off);
+            let offset = |target| tenant.consumer(target).map_or(0, |consumer| consumer.offset());
+            (
+                tenant.functions(),
+                executor.shard.engine().registry.entries(tenant.id),
+                [Targets::DISK, Targets::REPLICAS].map(offset),
+                tenant.totals()[Counter::Changes],
+            )
+        });
+        let (code, engine) = (scripts::sources(&functions, &scripts), self.clone());
+        let mut snapshot =
+            Snapshot { code, offsets, changes, engine, tenant: tenant.clone(), steps: VecDeque::new() };
+        tenant.router.all().iter().for_each(|slice| snapshot.step(SliceSet::only(slice)));
+        snapshot
+    }
+
+    /// Replaces a tenant's contents, while it has no snapshot, and turns consumers on. `db` has the tenant's
+    /// [router](Tenant::router). It fails, and changes nothing, if some of the code does not load.
+    pub fn install(&self, tenant: &Arc<Tenant>, mut db: Db, code: &Code, on: Targets) -> Result<(), String> {
+        let compiled = scripts::compile(code, &tenant.settings(), self)?;
+        let slices: Vec<_> = tenant.router.all().iter().map(|index| db.detach(index)).collect();
+        self.with_all_slices(tenant, move |executor| {
+            for (index, slice) in slices.into_iter().enumerate() {
+                executor.shard.engine().dispose(executor.db.detach(index));
+                executor.db.attach(index, slice);
+            }
+            compiled.install(executor);
+            executor.local.tenant.switch_consumers(on, Targets::empty());
+            executor.begin(0);
+            executor.remove_expired();
+        });
+        Ok(())
+    }
+
+    fn with_all_slices<T: Send + 'static>(
+        &self,
+        tenant: &Arc<Tenant>,
+        task: impl FnOnce(&mut Executor) -> T + Send + 'static,
+    ) -> T {
+        self.outcome(tenant, self.send(tenant, tenant.router.all(), Box::new(task)))
+    }
+
+    /// Queues a task as a request is queued, so that it runs in the tenant's own turns.
+    fn send<T: Send + 'static>(&self, tenant: &Arc<Tenant>, needs: SliceSet, task: Task<T>) -> Sent<T> {
+        let ((sender, receiver), mut task) = (crossbeam_channel::bounded(1), Some(task));
+        let errand = move |executor: &mut Executor| {
+            let task = task.take().expect("an errand is run once");
+            executor.begin(0);
+            let has_slices = needs.without(executor.db.attached()).is_empty() && executor.hold(needs).is_ok();
+            let outcome = if has_slices { Ok(task(executor)) } else { Err(task) };
+            executor.publish_held();
+            _ = sender.send(outcome);
+        };
+        let work = Work::Errand(tenant.clone(), Box::new(errand));
+        let slice = needs.lowest().expect("it needs a slice");
+        let job = Job { work, needs, setbacks: 0, connection: None };
+        self.on_shard(slice, move |shard| lane::forward(shard, job, slice));
+        Sent(receiver, needs)
+    }
+
+    fn outcome<T: Send + 'static>(&self, tenant: &Arc<Tenant>, mut sent: Sent<T>) -> T {
+        loop {
+            match sent.0.recv().expect("the engine outlasts its errands") {
+                Ok(outcome) => return outcome,
+                Err(task) => {
+                    std::thread::sleep(BUSY_RETRY);
+                    sent = self.send(tenant, sent.1, task);
+                }
+            }
+        }
+    }
+}
+
+impl Executor {
+    /// Removes what expired while the data was away, as far as that can be recorded.
+    fn remove_expired(&mut self) {
+        for slice in self.db.attached().iter() {
+            while let Some((examined, _)) = self.db.sweep(slice) {
+                if self.reserve_effects().is_err() {
+                    return self.abandon();
+                }
+                self.commit();
+                self.append_records();
+                self.db.pace(examined);
+            }
+        }
+    }
+}
