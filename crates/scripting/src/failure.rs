@@ -23,7 +23,8 @@ pub enum Limit {
     Memory,
     #[error("ERR Script killed: a pattern is too complex, and exceeded the depth limit of a match")]
     PatternDepth,
-    #[error("ERR Script killed: its reply exceeded the depth limit of {MAX_REPLY_DEPTH} nested tables")]
+    /// In Redis's words, which it puts at the bottom of the reply.
+    #[error("ERR reached lua stack limit")]
     ReplyDepth,
     #[error("ERR Script killed: the size of its reply exceeded its memory limit (lua-memory)")]
     ReplySize,
