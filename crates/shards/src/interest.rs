@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use ahash::AHashMap;
 use keyspace::{Changed, SliceSet};
 use parking_lot::Mutex;
 
 use crate::blocking::Waiter;
+use crate::tenant::Tenant;
 
 /// A changed key that clients are blocked on.
 #[derive(PartialEq, Eq)]
@@ -28,10 +29,34 @@ struct Parties {
     waiters: BTreeMap<u64, Arc<Waiter>>,
     /// At least what serving any of the waiters needs.
     slices: SliceSet,
-    /// Some waiter may want to hear that the key is gone.
-    minds_removal: bool,
+    /// How many of the waiters want to hear that the key is gone.
+    minding_removal: usize,
     /// It is on the holder's list of ready keys.
     is_ready: bool,
+}
+
+/// How many keys are of interest to somebody.
+#[derive(Default)]
+pub struct KeyCounts {
+    pub watched: usize,
+    pub blocking: usize,
+    /// Those whose removal would end a wait.
+    pub blocking_on_removal: usize,
+}
+
+impl Tenant {
+    pub fn keys_of_interest(&self) -> KeyCounts {
+        let total =
+            |kind: usize| self.slices.iter().map(|cell| cell.interest.counts[kind].load(Relaxed)).sum();
+        KeyCounts { watched: total(0), blocking: total(1), blocking_on_removal: total(2) }
+    }
+}
+
+impl Parties {
+    /// What this key adds to each field of [`KeyCounts`].
+    fn counts(&self) -> [usize; 3] {
+        [self.watchers.len(), self.waiters.len(), self.minding_removal].map(|count| count.min(1))
+    }
 }
 
 type Keys = AHashMap<Box<[u8]>, Parties>;
@@ -40,6 +65,8 @@ type Keys = AHashMap<Box<[u8]>, Parties>;
 pub(crate) struct Interest {
     has_any: AtomicBool,
     by_database: Mutex<BTreeMap<u8, Keys>>,
+    /// The sum of [`Parties::counts`], written under that lock.
+    counts: [AtomicUsize; 3],
 }
 
 impl Interest {
@@ -59,13 +86,16 @@ impl Interest {
     pub(crate) fn add_waiter(&self, key: &[u8], waiter: &Arc<Waiter>) {
         self.change(waiter.database, key, |parties| {
             parties.slices |= waiter.slices;
-            parties.minds_removal |= waiter.block.wakes_on_removal;
-            parties.waiters.insert(waiter.ticket, waiter.clone())
+            let is_new = parties.waiters.insert(waiter.ticket, waiter.clone()).is_none();
+            parties.minding_removal += usize::from(is_new && waiter.block.wakes_on_removal);
         });
     }
 
     pub(crate) fn remove_waiter(&self, key: &[u8], waiter: &Waiter) {
-        self.change(waiter.database, key, |parties| parties.waiters.remove(&waiter.ticket));
+        self.change(waiter.database, key, |parties| {
+            let was_there = parties.waiters.remove(&waiter.ticket).is_some();
+            parties.minding_removal -= usize::from(was_there && waiter.block.wakes_on_removal);
+        });
     }
 
     /// The first waiter whose ticket is `from` or later. If the key is gone, only if any could care.
@@ -76,7 +106,7 @@ impl Interest {
             parties.is_ready = false;
         }
         let (_, waiter) =
-            parties.waiters.range(from..).next().filter(|_| key_exists || parties.minds_removal)?;
+            parties.waiters.range(from..).next().filter(|_| key_exists || parties.minding_removal > 0)?;
         Some(waiter.clone())
     }
 
@@ -124,7 +154,11 @@ impl Interest {
             Some(parties) => parties,
             None => keys.entry(key.into()).or_default(),
         };
+        let before = parties.counts();
         let result = change(parties);
+        for ((total, before), after) in self.counts.iter().zip(before).zip(parties.counts()) {
+            total.store(total.load(Relaxed) + after - before, Relaxed);
+        }
         if parties.waiters.is_empty() {
             parties.slices = SliceSet::EMPTY;
             if parties.watchers.is_empty() {

@@ -41,6 +41,7 @@ pub use clock::Moment;
 pub use dataset::Snapshot;
 pub use engine::Engine;
 pub use executor::{Context, Halt, Outcome};
+pub use interest::KeyCounts;
 pub use session::{Caller, ReplyMode, Session, Wait};
 pub use settings::{OutputLimit, Settings};
 pub use shard::Shard;

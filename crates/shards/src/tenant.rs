@@ -60,6 +60,7 @@ pub struct Tenant {
     pub(crate) code_order: Mutex<()>,
     pub(crate) slowlog: Mutex<SlowLog>,
     pub(crate) ledger: Mutex<Ledger>,
+    peak_memory_bytes: AtomicUsize,
 }
 
 impl Tenant {
@@ -79,6 +80,7 @@ impl Tenant {
             code_order: Mutex::default(),
             slowlog: Mutex::default(),
             ledger: Mutex::default(),
+            peak_memory_bytes: AtomicUsize::new(0),
         }
     }
 
@@ -121,7 +123,14 @@ impl Tenant {
 
     /// What its data takes. Like all its figures, this needs no slice.
     pub fn memory_bytes(&self) -> usize {
-        self.slices.iter().map(|cell| cell.memory_bytes()).sum()
+        let bytes = self.slices.iter().map(|cell| cell.memory_bytes()).sum();
+        self.peak_memory_bytes.fetch_max(bytes, Relaxed);
+        bytes
+    }
+
+    /// The most that [`Self::memory_bytes`] has given. Following every write would make threads share a line.
+    pub fn peak_memory_bytes(&self) -> usize {
+        self.peak_memory_bytes.load(Relaxed)
     }
 
     pub fn database_size(&self, database: usize) -> DatabaseSize {

@@ -108,6 +108,10 @@ fn clients(report: &mut Report<'_>) {
     report.field("pubsub_clients", activities.iter().filter(|activity| activity.is_subscribed()).count());
     report.field("watching_clients", activities.iter().filter(|activity| activity.watched_keys > 0).count());
     report.field("tracking_clients", 0);
+    let keys = report.tenant.keys_of_interest();
+    report.field("total_watched_keys", keys.watched);
+    report.field("total_blocking_keys", keys.blocking);
+    report.field("total_blocking_keys_on_nokey", keys.blocking_on_removal);
 }
 
 fn memory(report: &mut Report<'_>) {
@@ -117,6 +121,7 @@ fn memory(report: &mut Report<'_>) {
         (report.tenant.memory_bytes(), memory_stats::memory_stats().map_or(0, |usage| usage.physical_mem));
     report.bytes("used_memory", used_bytes);
     report.bytes("used_memory_rss", resident_bytes);
+    report.bytes("used_memory_peak", report.tenant.peak_memory_bytes());
     report.field("used_memory_dataset", used_bytes);
     report.bytes("used_memory_scripts", script_bytes + functions.bytes());
     report.field("number_of_cached_scripts", scripts);

@@ -7,6 +7,8 @@ use super::{Executor, Halt};
 pub(crate) const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
 /// Eviction needs every slice, so it frees a little extra and leaves the next writes independent.
 const MAX_EXTRA_FREED_BYTES: usize = 64 * 1024;
+/// Even a tenant without keys takes memory, so `maxmemory 1` refuses every write, as on Redis.
+const EMPTY_TENANT_BYTES: usize = 256;
 
 impl Executor {
     /// The tenant's data, with the old values that this request may still have to put back.
@@ -21,7 +23,7 @@ impl Executor {
     #[inline]
     pub(crate) fn is_over_maxmemory(&self) -> bool {
         let maxmemory = self.view.settings.maxmemory;
-        maxmemory != 0 && self.used_bytes() > maxmemory
+        maxmemory != 0 && self.used_bytes().max(EMPTY_TENANT_BYTES) > maxmemory
     }
 
     /// Evicts as the policy allows, before a request starts. Returns whether there is room.

@@ -15,7 +15,7 @@ use scripting::{Digest, Ending, Program, ScriptFlags, Usage, Vm};
 use super::host::{ScriptHost, Task};
 use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
 use crate::session::Caller;
-use crate::stats::Counter;
+use crate::stats::{Counter, Tally};
 use crate::table::{Action, Row};
 
 /// For how long after a rerun a script's calls take every slice from the start.
@@ -36,6 +36,7 @@ pub(super) fn commands() -> Vec<Row> {
 }
 
 struct Call<'a> {
+    words: &'a [&'a [u8]],
     keys: &'a [&'a [u8]],
     args: &'a [&'a [u8]],
     is_read_only: bool,
@@ -53,7 +54,7 @@ impl<'a> Call<'a> {
         let (keys, args) = words[3..]
             .split_at_checked(count)
             .ok_or("ERR Number of keys can't be greater than number of args")?;
-        Ok(Self { keys, args, is_read_only })
+        Ok(Self { words, keys, args, is_read_only })
     }
 }
 
@@ -189,6 +190,7 @@ impl Executor {
         host.suspect |=
             if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
         let result = vm.run(code.program, call.keys, call.args, host.options(), &mut host, out);
+        host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
         let outcome = host.finish(result);
 
         let ending = match &outcome {
@@ -214,6 +216,9 @@ impl Executor {
             self.outbox.truncate(outbox_len);
         } else if outcome.is_ok() && ending == Ending::Failed {
             self.local.stats.count_error(&out.as_bytes()[reply_start + 1..]);
+            if let Ok(index) = shard.engine().catalog().identify(call.words) {
+                self.local.stats.tally(index, Tally::Failed, 1);
+            }
         }
         self.db.select(database);
         let now = self.turn.read_clock();

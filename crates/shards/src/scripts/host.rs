@@ -1,5 +1,6 @@
 //! The server as one running script sees it: its commands, and the checks between its steps.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -56,6 +57,8 @@ pub(super) struct ScriptHost<'a> {
     kill_flag_seen: Option<u64>,
     suspensions_seen: u32,
     stop_reason: Option<Halt>,
+    /// The latest error of a command. It is counted once it is clear that the script does not end with it.
+    uncounted_error: Option<Cow<'static, [u8]>>,
 }
 
 impl<'a> ScriptHost<'a> {
@@ -82,6 +85,7 @@ impl<'a> ScriptHost<'a> {
             kill_flag_seen: None,
             suspensions_seen: executor.turn.suspensions(),
             stop_reason: None,
+            uncounted_error: None,
             executor,
             caller,
             catalog,
@@ -92,6 +96,27 @@ impl<'a> ScriptHost<'a> {
     #[inline]
     pub(super) fn options(&self) -> Options {
         Options { memory_bytes: self.executor.view.settings.lua_memory, deterministic: self.is_deterministic }
+    }
+
+    /// Counts a command's last error, unless it is the script's own too and so is counted as the reply.
+    #[inline]
+    pub(super) fn count_caught_error(&mut self, result: &Result<(), Failure>, reply: &[u8]) {
+        let Some(line) = self.uncounted_error.take() else { return };
+        let ending = match result {
+            Err(Failure::Error(raised)) => Some(&raised[..]),
+            _ => reply.strip_prefix(b"-"),
+        };
+        if !ending.is_some_and(|ending| ending.starts_with(&line)) {
+            self.executor.local.stats.count_error(&line);
+        }
+    }
+
+    #[cold]
+    fn error_reply(&mut self, line: Cow<'static, [u8]>) -> CallError {
+        if let Some(caught) = self.uncounted_error.replace(line.clone()) {
+            self.executor.local.stats.count_error(&caught);
+        }
+        CallError::Reply(line)
     }
 
     /// Ends the run, and says what its failure means for the request.
@@ -138,9 +163,9 @@ impl<'a> ScriptHost<'a> {
     }
 
     #[cold]
-    fn reject(&self, index: Option<usize>, line: &'static str) -> CallError {
+    fn reject(&mut self, index: Option<usize>, line: &'static str) -> CallError {
         index.into_iter().for_each(|index| self.executor.local.stats.tally(index, Tally::Rejected, 1));
-        CallError::Reply(line.as_bytes().into())
+        self.error_reply(line.as_bytes().into())
     }
 
     #[inline]
@@ -274,7 +299,7 @@ impl<'a> ScriptHost<'a> {
             Halt::Refused(_) => return Err(self.stop(halt).into()),
             Halt::Error(_) | Halt::Raised(_) => {
                 self.executor.local.stats.tally(index, Tally::Failed, 1);
-                return Err(CallError::Reply(halt.into_line()));
+                return Err(self.error_reply(halt.into_line()));
             }
         }
         Ok(())
