@@ -1,10 +1,10 @@
-//! The figures of `INFO` that libraries and dashboards read. The expected ones are Redis 8.8's.
+//! What `INFO` and `MONITOR` show to libraries and dashboards. The expected values are Redis 8.8's.
 
 use testkit::{Client, Endpoint};
 
 use crate::harness::{Daemon, wait_for};
 
-fn field(client: &mut Client, name: &str) -> String {
+pub fn field(client: &mut Client, name: &str) -> String {
     let report = client.query("INFO ALL");
     let report = str::from_utf8(report.as_bytes().unwrap()).unwrap();
     let value = report.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
@@ -68,4 +68,17 @@ fn an_empty_tenant_is_over_a_limit_of_one_byte() {
     let mut client = daemon.connect();
     assert_eq!(client.ask("SET key value"), "-OOM command not allowed when used memory > 'maxmemory'.");
     assert_eq!(field(&mut client, "errorstat_OOM"), "count=1");
+}
+
+#[test]
+fn a_monitor_sees_exec_after_its_commands() {
+    let daemon = Daemon::with_shards(2);
+    let [mut monitor, mut client] = [(); 2].map(|()| daemon.connect());
+    monitor.ask("MONITOR");
+    let lines = ["MULTI", "DBSIZE", "EXEC"];
+    lines.iter().for_each(|line| _ = client.ask(line));
+    for line in lines {
+        let shown = monitor.receive().to_string();
+        assert!(shown.contains(line), "{shown}");
+    }
 }

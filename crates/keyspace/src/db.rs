@@ -58,6 +58,7 @@ pub struct Db {
     pub(crate) events: RefCell<Vec<Event>>,
     /// Keys in which readers have met something expired, to be removed when the command ends.
     pub(crate) lapsed: RefCell<Vec<(u8, Box<[u8]>)>>,
+    pub(crate) keeps_expired: bool,
     pub(crate) counts: Counts,
     pub(crate) rng: RefCell<Rng>,
     steps: Cell<usize>,
@@ -81,6 +82,7 @@ impl Db {
             effects: Effects::default(),
             events: RefCell::default(),
             lapsed: RefCell::default(),
+            keeps_expired: false,
             counts: Counts::default(),
             rng: RefCell::new(Rng::with_seed(seed)),
             steps: Cell::new(0),
@@ -143,6 +145,12 @@ impl Db {
         self.now_us = now_us;
         self.now_ms = now_us / 1000;
         self.horizon_ms = self.now_ms;
+    }
+
+    /// Whether reads leave in place what has expired. They do not see it either way.
+    #[inline]
+    pub fn keep_expired(&mut self, keeps: bool) {
+        self.keeps_expired = keeps;
     }
 
     /// Makes nothing expire in this request, as replaying effects requires: they name every expiry.

@@ -7,7 +7,9 @@ use crate::undo::Site;
 impl Db {
     #[cold]
     pub(crate) fn note_lapsed(&self, key: &[u8]) {
-        self.lapsed.borrow_mut().push((self.database, key.into()));
+        if !self.keeps_expired {
+            self.lapsed.borrow_mut().push((self.database, key.into()));
+        }
     }
 
     #[cold]

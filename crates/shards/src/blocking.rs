@@ -74,7 +74,8 @@ impl Drop for Presence {
 
 impl Client {
     pub fn is_blocked(&self) -> bool {
-        self.waiter.lock().upgrade().is_some_and(|waiter| waiter.reply.lock().is_some())
+        self.is_paused.load(Relaxed)
+            || self.waiter.lock().upgrade().is_some_and(|waiter| waiter.reply.lock().is_some())
     }
 
     /// Ends its blocking command with an error, or as a timeout does. Returns whether there was one.

@@ -60,6 +60,8 @@ pub struct Client {
     labels: Mutex<Labels>,
     pub(crate) activity: Mutex<Activity>,
     pub(crate) waiter: Mutex<Weak<Waiter>>,
+    /// `CLIENT PAUSE` is holding its request back.
+    pub(crate) is_paused: AtomicBool,
     mailbox: Mutex<Mailbox>,
     has_mail: AtomicBool,
     is_killed: AtomicBool,
@@ -77,6 +79,7 @@ impl Client {
             labels: Mutex::default(),
             activity: Mutex::new(Activity { at: connected_at, ..Activity::default() }),
             waiter: Mutex::default(),
+            is_paused: AtomicBool::new(false),
             mailbox: Mutex::default(),
             has_mail: AtomicBool::new(false),
             is_killed: AtomicBool::new(false),

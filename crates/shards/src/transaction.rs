@@ -47,7 +47,7 @@ impl Transaction {
         self.commands.len()
     }
 
-    fn iter(&self) -> impl Iterator<Item = (usize, Args<'_>)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Args<'_>)> {
         let (mut ends, mut start) = (self.arg_ends.iter(), 0);
         self.commands.iter().map(move |&(index, count)| {
             (
@@ -187,7 +187,18 @@ fn multi(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcom
     Ok(())
 }
 
-fn exec(Context { executor, caller }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+fn exec(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let outcome = run_queued(context, out);
+    let Context { executor, caller } = context;
+    if !executor.view.monitors.is_empty()
+        && let Ok((_, row)) = executor.shard.clone().engine().catalog().find(args)
+    {
+        executor.show_to_monitors(&caller.client.address, &row.spec, args);
+    }
+    outcome
+}
+
+fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWriter) -> Outcome {
     let transaction = caller.transaction.as_ref().ok_or("ERR EXEC without MULTI")?;
     if transaction.is_doomed {
         caller.end_transaction();

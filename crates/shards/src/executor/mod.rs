@@ -4,6 +4,7 @@ mod commit;
 mod context;
 mod holding;
 mod memory;
+mod pause;
 mod request;
 mod sweep;
 

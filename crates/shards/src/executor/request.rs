@@ -6,7 +6,7 @@ use resp::{Protocol, Reply, RespWriter};
 
 use super::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome, Step};
 use crate::clock::Moment;
-use crate::session::{Caller, ReplyMode, Wait};
+use crate::session::{Caller, ReplyMode};
 use crate::stats::{Counter, Tally};
 use crate::table::{Action, Row};
 
@@ -29,7 +29,7 @@ impl Executor {
         let mut is_push = false;
         match shard.engine().catalog().find(args) {
             Ok((index, row)) => {
-                if let Some(wait) = self.pause_for(caller, &row.spec) {
+                if let Some(wait) = self.pause_for(caller, &row.spec, args) {
                     caller.wait = Some(wait);
                     return Some(Step::Done);
                 }
@@ -121,7 +121,8 @@ impl Executor {
         args: &[&[u8]],
         out: &mut RespWriter,
     ) -> Outcome {
-        if !self.view.monitors.is_empty() {
+        // `EXEC` shows itself, after its commands.
+        if !self.view.monitors.is_empty() && row.spec.name != "exec" {
             self.show_to_monitors(&caller.client.address, &row.spec, args);
         }
         match &row.handler {
@@ -167,25 +168,6 @@ impl Executor {
         }
         self.local.stats.count_error(&line);
         out.error(&line);
-    }
-
-    /// What to wait for, if `CLIENT PAUSE` holds this command back.
-    #[inline]
-    fn pause_for(&self, caller: &Caller, spec: &Spec) -> Option<Wait> {
-        let pause = self.view.pause.filter(|pause| pause.until > self.turn.now())?;
-        let queued = caller.transaction.as_ref().filter(|_| spec.name == "exec");
-        let flags = queued.map_or(spec.flags, |transaction| transaction.flags);
-        if pause.allows_reads && !flags.intersects(WRITE | REPLICATES) {
-            return None;
-        }
-        let tenant = caller.tenant.clone();
-        Some(Box::pin(async move {
-            let changed = tenant.state_changed.notified();
-            if tenant.pause() == Some(pause) {
-                _ = tokio::time::timeout(pause.until - Moment::now(), changed).await;
-            }
-            RespWriter::default()
-        }))
     }
 }
 

@@ -4,8 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ahash::{AHashMap, RandomState};
+use commands::Spec;
 use hashbrown::HashTable;
-use scripting::{Digest, Registered, Vm};
+use scripting::{Digest, Registered, Script, ScriptFlags, Vm};
 
 use crate::clock::Moment;
 use crate::executor::Executor;
@@ -79,6 +80,20 @@ impl Executor {
         let known = self.script_by_digest(digest).ok_or(digest)?;
         workshop.borrow_mut().by_body.insert_unique(hash, (hash, known.clone()), |(hash, _)| *hash);
         Ok(known)
+    }
+
+    /// Whether the request calls a script or function that has the flag `no-writes`.
+    pub(crate) fn declares_no_writes(&self, spec: &Spec, args: &[&[u8]]) -> bool {
+        let flags = match spec.name {
+            "eval" => Script::parse(Digest::of(args[1]), args[1]).ok().map(|script| script.flags()),
+            "evalsha" => Digest::from_hex(args[1])
+                .and_then(|digest| self.script_by_digest(digest))
+                .map(|known| known.script.flags()),
+            "fcall" => (self.view.functions.find(args[1]))
+                .map(|(loaded, index)| loaded.library.functions()[index].flags),
+            _ => None,
+        };
+        flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES))
     }
 
     #[inline]
