@@ -40,10 +40,13 @@ impl Action {
 
 pub type Row = Command<Action>;
 
+/// Joins the same data commands, built for each sink.
+pub fn data_rows(wire: Vec<Command<Handler<RespWriter>>>, lua: Vec<Command<Handler<LuaReply>>>) -> Vec<Row> {
+    wire.into_iter().zip(lua).map(|(wire, lua)| wire.map(|wire| Action::Data(wire, lua.handler))).collect()
+}
+
 pub(crate) fn build(embedders: Vec<Row>) -> Catalog<Action> {
-    let data = commands::all::<RespWriter>().into_iter().zip(commands::all::<LuaReply>());
-    let mut rows: Vec<Row> =
-        data.map(|(wire, lua)| wire.map(|wire| Action::Data(wire, lua.handler))).collect();
+    let mut rows = data_rows(commands::all(), commands::all());
     rows.extend(Group::Scripting.of(scripts::commands()));
     rows.extend(Group::Transaction.of(transaction::commands()));
     rows.extend(Group::PubSub.of(pubsub::commands()));

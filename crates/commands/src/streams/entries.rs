@@ -4,6 +4,7 @@ use keyspace::stream::{Counters, Stream, StreamId, Threshold, Trim};
 use smallvec::SmallVec;
 
 use super::ids::{NewId, parse_id, parse_ids, parse_range};
+use super::references::References;
 use super::{parse_clamped, reply_entries, zero_is_unlimited};
 use crate::prelude::*;
 
@@ -26,6 +27,7 @@ struct TrimOptions {
     threshold: Option<Threshold>,
     is_approximate: bool,
     limit: Option<usize>,
+    references: Option<References>,
 }
 
 impl TrimOptions {
@@ -55,6 +57,10 @@ impl TrimOptions {
             [name, value, ..] if is(name, "limit") => {
                 self.limit = Some(non_negative(value, "LIMIT")?);
                 *args = &args[2..];
+            }
+            [word, ..] if self.references.is_none() && References::parse(word).is_some() => {
+                self.references = References::parse(word);
+                *args = &args[1..];
             }
             _ => return Ok(false),
         }
@@ -97,7 +103,8 @@ fn xadd(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
             }
         }
     };
-    let (trim, fields) = (options.finish(db, false)?, rest);
+    let (references, trim, fields) =
+        (options.references.unwrap_or_default(), options.finish(db, false)?, rest);
     let new_id = match new_id {
         _ if fields.is_empty() || fields.len() % 2 == 1 => None,
         Some(NewId::Exact(StreamId::MIN)) => {
@@ -121,7 +128,7 @@ fn xadd(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         return Err("ERR Elements are too large to be stored".into());
     }
     stream.append(id, fields);
-    let trimmed = trim.map_or(0, |trim| stream.trim(trim));
+    let trimmed = trim.map_or(0, |trim| references.trim(&mut stream, trim));
     let id = id.text();
     db.notify(Events::STREAM, "xadd", key);
     if trimmed > 0 {
@@ -132,6 +139,7 @@ fn xadd(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         let mut effect = SmallVec::<[&[u8]; 24]>::from_slice(&args[..2]);
         if trimmed > 0 {
             effect.extend([b"MAXLEN", digits.format(len + 1 - trimmed).as_bytes()]);
+            effect.extend(references.word());
         }
         effect.push(&id);
         effect.extend_from_slice(fields);
@@ -147,13 +155,17 @@ fn xtrim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     if !rest.is_empty() {
         return Err(CommandError::Syntax);
     }
-    let trim = options.finish(db, true)?;
+    let (references, trim) = (options.references.unwrap_or_default(), options.finish(db, true)?);
     let mut stream = db.stream_mut(key)?;
-    let trimmed = trim.map_or(0, |trim| stream.trim(trim));
+    let trimmed = trim.map_or(0, |trim| references.trim(&mut stream, trim));
     if trimmed > 0 {
         let len = stream.view().map_or(0, Stream::len);
         db.notify(Events::STREAM, "xtrim", key);
-        db.effect(&[b"XTRIM", key, b"MAXLEN", itoa::Buffer::new().format(len).as_bytes()]);
+        let mut digits = itoa::Buffer::new();
+        let mut effect =
+            SmallVec::<[&[u8]; 5]>::from_slice(&[b"XTRIM", key, b"MAXLEN", digits.format(len).as_bytes()]);
+        effect.extend(references.word());
+        db.effect(&effect);
     }
     out.count(trimmed);
     Ok(())

@@ -7,16 +7,24 @@ mod ids;
 mod info;
 mod read;
 mod reader;
+mod references;
 
 use keyspace::stream::{Entry, Stream, StreamId};
 
 use crate::prelude::*;
 
 pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
-    [entries::commands, read::commands, groups::commands, claim::commands, info::commands]
-        .into_iter()
-        .flat_map(|commands| commands())
-        .collect()
+    [
+        entries::commands,
+        read::commands,
+        groups::commands,
+        claim::commands,
+        references::commands,
+        info::commands,
+    ]
+    .into_iter()
+    .flat_map(|commands| commands())
+    .collect()
 }
 
 #[inline]

@@ -71,16 +71,39 @@ impl<'a> StreamMut<'a> {
         len - self.view().map_or(0, Stream::len)
     }
 
+    /// Removes one entry as trimming does, which the counters do not note. Returns whether there was one.
+    pub fn discard(&mut self, id: StreamId) -> bool {
+        let Some((_, gap)) = self.view().and_then(|stream| stream.entries.find(id)) else { return false };
+        self.change(Notice::Everyone, |stream| Step::Entries(stream.entries.delete(id, gap)));
+        true
+    }
+
     /// Returns whether there was such an entry.
     pub fn delete(&mut self, id: StreamId) -> bool {
-        let Some(stream) = self.view() else { return false };
-        let Some((_, gap)) = stream.entries.find(id) else { return false };
-        let counters = stream.counters();
-        self.change(Notice::Everyone, |stream| Step::Entries(stream.entries.delete(id, gap)));
-        if id > counters.max_deleted_id {
+        let (counters, existed) = (self.view().map(Stream::counters).unwrap_or_default(), self.discard(id));
+        if existed && id > counters.max_deleted_id {
             self.set_counters(Counters { max_deleted_id: id, ..counters });
         }
-        true
+        existed
+    }
+
+    /// Ends an entry's being pending in each group that is `chosen`. Returns whether it was in any.
+    pub fn acknowledge(&mut self, id: StreamId, chosen: impl Fn(&Group) -> bool) -> bool {
+        let groups = self.view().into_iter().flat_map(Stream::groups).inspect(|_| self.db().pace(1));
+        let holders = groups.filter(|group| chosen(group) && group.pending(id).is_some());
+        let names: Vec<Name> = holders.map(|group| group.name.clone()).collect();
+        names.iter().for_each(|name| self.change_group(name, Notice::Journal, Change::Acknowledge(id)));
+        !names.is_empty()
+    }
+
+    fn change_group(&mut self, name: &Name, notice: Notice, change: Change) {
+        self.change(notice, |stream| {
+            Step::ChangeGroup(Box::new((
+                name.clone(),
+                stream.groups.update(name, |group| group.apply(change)),
+            )))
+        });
+        self.db().pace(4);
     }
 
     /// The last identifier must not be below any entry's.
@@ -152,14 +175,7 @@ impl GroupMut<'_> {
     }
 
     fn apply(&mut self, notice: Notice, change: Change) {
-        let name = &self.name;
-        self.stream.change(notice, |stream| {
-            Step::ChangeGroup(Box::new((
-                name.clone(),
-                stream.groups.update(name, |group| group.apply(change)),
-            )))
-        });
-        self.db().pace(4);
+        self.stream.change_group(&self.name, notice, change);
     }
 
     pub fn set_progress(&mut self, progress: Progress) {

@@ -6,6 +6,7 @@ mod command;
 mod config;
 mod connection;
 mod info;
+mod payloads;
 mod server;
 
 use std::sync::Arc;
@@ -36,7 +37,10 @@ pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
         [connection::commands(server), client::commands(), client_list::commands(), command::commands()];
     let about_server = [config::commands(server), info::commands(server), server::commands(server)];
     let about_connections = about_connections.into_iter().flat_map(|family| Group::Connection.of(family));
-    about_connections.chain(about_server.into_iter().flat_map(|family| Group::Server.of(family))).collect()
+    about_connections
+        .chain(about_server.into_iter().flat_map(|family| Group::Server.of(family)))
+        .chain(payloads::commands())
+        .collect()
 }
 
 type ServerHandler = fn(&Server, &mut Context<'_>, &[&[u8]], &mut RespWriter) -> Outcome;

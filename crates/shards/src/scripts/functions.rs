@@ -11,7 +11,7 @@ use scripting::{Functions, Library};
 
 use super::host::Task;
 use super::registry::{COMMAND_BYTES, is_flush_mode};
-use crate::executor::{Context, Executor, Outcome};
+use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::table::{Action, Row};
 
@@ -61,6 +61,47 @@ impl Executor {
             Ok(())
         })
     }
+
+    fn compile_library(&mut self, caller: &mut Caller, code: &[u8]) -> Result<Library, Halt> {
+        self.prepare(caller, Task::LoadLibrary, |vm, options, host| {
+            // It may yet be refused, so Lua states load it again when they first call it.
+            vm.load_library(code, options, host).inspect(|library| vm.forget(library.digest()))
+        })
+    }
+}
+
+/// What becomes of the libraries that a tenant has when others are restored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RestorePolicy {
+    /// They stay, and one of the same name as a new one is an error.
+    Append,
+    /// They stay, unless a new one has the same name.
+    Replace,
+    Flush,
+}
+
+impl Context<'_> {
+    /// Loads all of the libraries, or none.
+    pub fn restore_libraries(&mut self, sources: &[Vec<u8>], policy: RestorePolicy) -> Outcome {
+        let Self { executor, caller } = self;
+        let libraries = sources.iter().map(|code| executor.compile_library(caller, code));
+        let libraries: Vec<Library> = libraries.collect::<Result<_, _>>()?;
+        let (sizes, threads): (Vec<_>, _) =
+            (sources.iter().map(Vec::len).collect(), executor.shard.engine().shards());
+        executor.change_functions(caller, &sizes, |old| {
+            let mut functions =
+                if policy == RestorePolicy::Flush { Functions::default() } else { old.clone() };
+            // All go before any comes, so that a function may move from one library to another.
+            for name in libraries.iter().map(Library::name) {
+                if functions.remove(name.as_bytes()) && policy == RestorePolicy::Append {
+                    return Err(format!("ERR Library {name} already exists"));
+                }
+            }
+            libraries
+                .into_iter()
+                .try_fold(functions, |functions, library| functions.with(library, false, threads))
+        })
+    }
 }
 
 fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
@@ -68,10 +109,7 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
     if let Some(unknown) = options.iter().find(|option| !is(option, "replace")) {
         return Err(format!("ERR Unknown option given: {}", printable(unknown)).into());
     }
-    let library = executor.prepare(caller, Task::LoadLibrary, |vm, options, host| {
-        // It may yet be refused, so Lua states load it again when they first call it.
-        vm.load_library(code, options, host).inspect(|library| vm.forget(library.digest()))
-    })?;
+    let library = executor.compile_library(caller, code)?;
     let (name, threads) = (library.name().to_owned(), executor.shard.engine().shards());
     executor
         .change_functions(caller, &[code.len()], |old| old.with(library, !options.is_empty(), threads))?;

@@ -9,6 +9,7 @@ mod runs;
 mod sources;
 mod workshop;
 
+pub use functions::RestorePolicy;
 pub(crate) use runs::{Run, Runs};
 pub(crate) use sources::{compile, sources};
 pub(crate) use workshop::Workshop;

@@ -85,7 +85,7 @@ impl<R: BufRead> Decoder<R> {
             }
             (code::ARRAY, Dialect::Redis) => return Err(Fault::Unsupported("the array type".into())),
             (code::HASH_ZIPMAP, _) => return Err(Fault::Unsupported("Redis 2.4's zipmap encoding".into())),
-            _ => return Err(Fault::Unsupported(format!("value type {code}"))),
+            _ => return Err("the value has an unknown type".into()),
         };
         value.ok_or("a collection is empty".into())
     }

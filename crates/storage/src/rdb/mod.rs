@@ -8,6 +8,7 @@
 //! loads. The [`Reader`] knows all that Redis up to 8.8 and Valkey up to 9.1 write for our types.
 
 mod code;
+pub mod commands;
 mod decode;
 mod encode;
 mod error;

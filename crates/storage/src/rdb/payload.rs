@@ -8,11 +8,12 @@
 
 use std::io::{self, Write};
 
+use commands::CommandError;
 use keyspace::{Db, Record, Value};
 
 use super::code::{self, Dialect};
 use super::decode::{Decoder, Target};
-use super::error::{Fault, require};
+use super::error::Fault;
 use super::input::Input;
 use super::output::Output;
 use super::{CRC, Version, encode};
@@ -29,6 +30,16 @@ pub enum PayloadError {
     /// The version is unknown, or the checksum is wrong.
     Seal,
     Content(Fault),
+}
+
+impl PayloadError {
+    /// The reply to a client, given what to say of a fault in the content.
+    pub fn reply(self, describe: impl FnOnce(Fault) -> String) -> CommandError {
+        match self {
+            Self::Seal => "ERR DUMP payload version or checksum are wrong".into(),
+            Self::Content(fault) => format!("ERR {}", describe(fault)).into(),
+        }
+    }
 }
 
 struct Paced<'a> {
@@ -62,7 +73,8 @@ fn unseal(payload: &[u8]) -> Result<(Decoder<&[u8]>, u64), PayloadError> {
     let (summed, checksum) = payload.split_last_chunk().ok_or(PayloadError::Seal)?;
     let (body, version) = summed.split_last_chunk().ok_or(PayloadError::Seal)?;
     let dialect = Dialect::of(u16::from_le_bytes(*version));
-    let dialect = dialect.filter(|_| CRC.checksum(summed) == u64::from_le_bytes(*checksum));
+    // With `rdbchecksum no`, Redis writes zero.
+    let dialect = dialect.filter(|_| *checksum == [0; 8] || CRC.checksum(summed).to_le_bytes() == *checksum);
     Ok((Decoder::new(Input::new(body), dialect.ok_or(PayloadError::Seal)?), body.len() as u64))
 }
 
@@ -82,19 +94,14 @@ pub fn of_value(record: &Record, db: &Db) -> Vec<u8> {
 
 /// The value in a payload, built for `db`. The work is [paced](Db::pace).
 pub fn to_value(payload: &[u8], db: &Db) -> Result<Value<'static>, PayloadError> {
-    let (mut decoder, len) = unseal(payload)?;
-    let mut read = || {
-        let value = match decoder.input.byte()? {
-            code::STRING => {
-                decoder.string()?;
-                decoder.blob.shrink_to_fit();
-                Value::string(std::mem::take(&mut decoder.blob))
-            }
-            code => {
-                decoder.collection(code, Target { settings: db.settings(), pace: &|steps| db.pace(steps) })?
-            }
-        };
-        require(decoder.input.offset() == len, "bytes follow the value").map(|()| value)
+    let (mut decoder, _) = unseal(payload)?;
+    let mut read = || match decoder.input.byte()? {
+        code::STRING => {
+            decoder.string()?;
+            decoder.blob.shrink_to_fit();
+            Ok(Value::string(std::mem::take(&mut decoder.blob)))
+        }
+        code => decoder.collection(code, Target { settings: db.settings(), pace: &|steps| db.pace(steps) }),
     };
     read().map_err(PayloadError::Content)
 }
@@ -115,7 +122,8 @@ pub fn to_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, PayloadError> {
     let next = || {
         (decoder.input.offset() < len).then(|| match decoder.input.byte()? {
             code::LIBRARY => decoder.string().map(<[u8]>::to_vec),
-            _ => Err(Fault::Unsupported("an item that is not a library".into())),
+            code::PRERELEASE_FUNCTION => Err("Pre-GA function format not supported".into()),
+            _ => Err("given type is not a function".into()),
         })
     };
     std::iter::from_fn(next).collect::<Result<_, _>>().map_err(PayloadError::Content)
