@@ -1,0 +1,83 @@
+//! Runs requests on an engine's own threads, with no socket and no client to take a core.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use resp::{Limits, Reply, RespWriter};
+use shards::{Engine, Session, Settings, Tenant};
+
+pub const PIPELINE: usize = 32;
+const LIMITS: Limits = Limits { bulk_bytes: 1 << 20, request_bytes: 1 << 20, authenticated: true };
+
+/// Encoded pipelines of one command, with `__rand_int__` replaced as `redis-benchmark` does.
+pub fn pipelines(words: &[String]) -> Arc<[Vec<u8>]> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut pipeline = || {
+        let mut wire = RespWriter::default();
+        for _ in 0..PIPELINE {
+            wire.array(words.len());
+            words.iter().for_each(|word| {
+                wire.text(&word.replace("__rand_int__", &format!("{:012}", rng.u32(..10_000))))
+            });
+        }
+        wire.as_bytes().to_vec()
+    };
+    (0..1024).map(|_| pipeline()).collect()
+}
+
+pub fn split(requests: &mut resp::Requests, pipeline: &[u8]) {
+    requests.split(&LIMITS).unwrap();
+    requests.room().extend_from_slice(pipeline);
+    requests.split(&LIMITS).unwrap();
+}
+
+pub struct Rig {
+    engine: Arc<Engine>,
+    tenant: Arc<Tenant>,
+}
+
+impl Rig {
+    pub fn new(shards: usize) -> Self {
+        let engine = Engine::start(shards, Vec::new()).unwrap();
+        Self { tenant: engine.add_tenant("default", Settings::default()), engine }
+    }
+
+    /// Each connection, given by its shard and what it sends, runs `rounds` pipelines. Returns the wall time.
+    pub fn run(&self, connections: &[(usize, Arc<[Vec<u8>]>)], rounds: usize) -> Duration {
+        let ((done, finished), started) = (mpsc::channel(), Instant::now());
+        for (position, (shard, pipelines)) in connections.iter().cloned().enumerate() {
+            let (tenant, done) = (self.tenant.clone(), done.clone());
+            self.engine.on_shard(shard, move |shard| {
+                let shard = shard.clone();
+                tokio::task::spawn_local(async move {
+                    let mut session = Session::new(&shard, tenant, String::new(), String::new());
+                    session.caller.is_authenticated = true;
+                    for pipeline in pipelines.iter().cycle().skip(position * 37).take(rounds) {
+                        split(&mut session.requests, pipeline);
+                        session = shard.serve(session).await;
+                        assert_ne!(
+                            session.out.as_bytes()[0],
+                            b'-',
+                            "{}",
+                            session.out.as_bytes().escape_ascii()
+                        );
+                        session.out.truncate(0);
+                    }
+                    done.send(()).unwrap();
+                });
+            });
+        }
+        assert_eq!(finished.iter().take(connections.len()).count(), connections.len());
+        started.elapsed()
+    }
+
+    pub fn load_script(&self, source: &str) {
+        self.run(&[(0, pipelines(&["SCRIPT", "LOAD", source].map(String::from)))], 1);
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.engine.stop();
+    }
+}

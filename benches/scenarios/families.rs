@@ -1,0 +1,125 @@
+//! Plain commands of every family, beside the peers, as the data grows.
+
+use std::time::Instant;
+
+use testkit::Endpoint;
+
+use crate::load::Load;
+use crate::report::{Comparison, is_picked};
+use crate::server::{Product, Server};
+
+const SIZES: [usize; 3] = [10, 10_000, 1_000_000];
+/// CPU time for one measurement.
+const BUDGET_SECONDS: f64 = 0.1;
+
+/// The name, the Lua arguments that add element `i`, which is `n` when padded as `__rand_int__` is, and the
+/// commands to time, where `?` is a random element and `#` the size. None changes the size much.
+const FAMILIES: [(&str, &str, &[&str]); 10] = [
+    (
+        "string",
+        "'SET', 'k' .. n, '1234567890123456'",
+        &["GET k?", "SET k? 1234567890123456 EX 999", "INCR k?", "MGET k? k? k? k? k? k? k? k?"],
+    ),
+    (
+        "keyspace",
+        "'SET', 'k' .. n, 'v'",
+        &["EXISTS k?", "PEXPIRE k? 999999", "COPY k? k REPLACE", "SCAN 0 COUNT 100", "RANDOMKEY", "KEYS *99"],
+    ),
+    (
+        "bitmap",
+        "'SETBIT', 'k', i * 8 + i % 8, 1",
+        &["SETBIT k 77 1", "BITCOUNT k", "BITOP AND out k k", "BITFIELD k INCRBY u8 8 1"],
+    ),
+    (
+        "hash",
+        "'HSET', 'k', n, 'value'",
+        &["HGET k ?", "HSET k ? value", "HMGET k ? ? ? ?", "HSCAN k 0 COUNT 100", "HGETALL k"],
+    ),
+    (
+        "list",
+        "'RPUSH', 'k', 'job:' .. n",
+        &["LMOVE k k LEFT RIGHT", "LINDEX k 5", "LRANGE k 0 99", "LPOS k missing", "LRANGE k 0 -1"],
+    ),
+    (
+        "set",
+        "'SADD', 'k', 'm' .. n",
+        &["SISMEMBER k m?", "SADD k m?", "SRANDMEMBER k", "SINTERCARD 2 k k", "SMEMBERS k"],
+    ),
+    (
+        "zset",
+        "'ZADD', 'k', i, n",
+        &[
+            "ZSCORE k ?",
+            "ZADD k ? ?",
+            "ZRANK k ?",
+            "ZRANGEBYSCORE k ? +inf LIMIT 0 10",
+            "ZUNIONSTORE out 2 k k",
+        ],
+    ),
+    (
+        "stream",
+        "'XADD', 'k', (i + 1) .. '-0', 'event', 'added', 'id', n",
+        &[
+            "XRANGE k ? + COUNT 10",
+            "XREVRANGE k + - COUNT 1",
+            "XRANGE k - +",
+            "XADD k MAXLEN ~ # * event added id ?",
+        ],
+    ),
+    ("hll", "'PFADD', 'k', n", &["PFADD k ?", "PFCOUNT k", "PFMERGE out k"]),
+    (
+        "geo",
+        "'GEOADD', 'k', 10 + i % 1000 / 100, 40 + math.floor(i / 1000) / 100, n",
+        &["GEOPOS k ?", "GEODIST k ? ?", "GEOSEARCH k FROMMEMBER ? BYRADIUS 3 km"],
+    ),
+];
+
+pub fn run(filters: &[String]) {
+    let mut table = Comparison::new("Thousand calls per CPU second");
+    for (family, add, commands) in FAMILIES.into_iter().filter(|(family, ..)| is_picked(filters, family)) {
+        for size in SIZES {
+            let servers = Product::ALL.map(|product| filled(product, add, size));
+            for command in commands {
+                let line = command.replace('?', "__rand_int__").replace('#', &size.to_string());
+                let load = load_for(&servers[Product::Redis as usize], &line, size);
+                let words: Vec<_> = line.split(' ').collect();
+                table.row(&format!("{family}, {size}: {command}"), |product| {
+                    load.run(&servers[product as usize], &words) / 1e3
+                });
+            }
+        }
+    }
+    table.finish();
+}
+
+fn filled(product: Product, add: &str, size: usize) -> Server {
+    const STEP: usize = 50_000;
+    let (server, script) = (
+        Server::start(product, &[]),
+        format!(
+            "for i = ARGV[1] + 0, ARGV[2] - 1 do local n = string.format('%012d', i) redis.call({add}) end"
+        ),
+    );
+    for start in (0..size).step_by(STEP) {
+        let [start, end] = [start, size.min(start + STEP)].map(|bound| bound.to_string());
+        let reply =
+            server.connect().call(&[b"EVAL", script.as_bytes(), b"0", start.as_bytes(), end.as_bytes()]);
+        assert!(!reply.is_error(), "{reply}");
+    }
+    server
+}
+
+/// As many calls as fit the budget on `server`.
+fn load_for(server: &Server, line: &str, size: usize) -> Load {
+    let (mut client, started, before) = (server.connect(), Instant::now(), server.cpu_time());
+    let mut probes = 0.0;
+    while started.elapsed().as_millis() < 5 {
+        client.ask(&line.replace("__rand_int__", "000000000001"));
+        probes += 1.0;
+    }
+    // Most of a quick probe's time is the kernel's, which pipelining spreads thin.
+    let seconds_each = ((server.cpu_time() - before).as_secs_f64() / probes - 10e-6).max(1e-6);
+    let calls = (BUDGET_SECONDS / seconds_each).ceil() as usize;
+    let (clients, pipeline) = if calls >= 5000 { (10, 32) } else { (1, 1) };
+    Load { calls: calls.next_multiple_of(clients * pipeline), clients, pipeline, keys: size }
+}

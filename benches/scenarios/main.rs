@@ -1,0 +1,27 @@
+//! Benchmarks of the real binary over loopback, most of them beside Redis and Valkey.
+//!
+//! `cargo bench --bench scenarios -- NAME [FILTER]` runs one, and with no name they are listed. The peers
+//! and `redis-benchmark` are found on the `PATH`.
+
+mod families;
+mod load;
+mod report;
+mod server;
+mod workloads;
+
+/// Gets the words that follow its name.
+type Scenario = fn(&[String]);
+
+const SCENARIOS: &[(&str, &str, Scenario)] = &[
+    ("workloads", "the scripts in benches/workloads, pipelined", workloads::pipelined),
+    ("unpipelined", "the same, and GET and SET, with no pipeline", workloads::unpipelined),
+    ("families", "plain commands on 10, 10,000 and 1,000,000 elements", families::run),
+];
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    match SCENARIOS.iter().find(|(name, ..)| words.first().is_some_and(|word| word == name)) {
+        Some((_, _, run)) => run(&words[1..]),
+        None => SCENARIOS.iter().for_each(|(name, summary, _)| println!("{name:14} {summary}")),
+    }
+}

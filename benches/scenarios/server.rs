@@ -1,0 +1,79 @@
+//! Starts moonshard or a peer on a free loopback port, and reads what it has used.
+
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use tempfile::TempDir;
+use testkit::{Client, Endpoint};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Moonshard,
+    Redis,
+    Valkey,
+}
+
+impl Product {
+    pub const ALL: [Self; 3] = [Self::Moonshard, Self::Redis, Self::Valkey];
+
+    fn command(self) -> Command {
+        let (program, flags): (_, &[_]) = match self {
+            Self::Moonshard => (env!("CARGO_BIN_EXE_moonshard"), &["--metrics-port", "0"]),
+            Self::Redis => ("redis-server", &["--bind", "127.0.0.1", "--save", ""]),
+            Self::Valkey => ("valkey-server", &["--bind", "127.0.0.1", "--save", ""]),
+        };
+        let mut command = Command::new(program);
+        command.args(flags);
+        command
+    }
+}
+
+pub struct Server {
+    process: Child,
+    pub port: u16,
+    _folder: TempDir,
+}
+
+impl Server {
+    pub fn start(product: Product, flags: &[&str]) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).unwrap().port();
+        let (folder, mut command) = (TempDir::new().unwrap(), product.command());
+        command
+            .args(["--port", &port.to_string(), "--dir"])
+            .arg(folder.path())
+            .args(flags)
+            .stdout(Stdio::null());
+        let process = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        let (server, deadline) =
+            (Self { process, port, _folder: folder }, Instant::now() + Duration::from_secs(120));
+        while Client::try_connect(port).map_or(true, |mut client| client.ask("PING").starts_with("-LOADING"))
+        {
+            assert!(Instant::now() < deadline, "{command:?} does not answer");
+            sleep(Duration::from_millis(5));
+        }
+        server
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    /// Of all its threads, in user and kernel mode.
+    pub fn cpu_time(&self) -> Duration {
+        ClockId::pid_cpu_clock_id(Pid::from_raw(self.process.id() as i32))
+            .and_then(ClockId::now)
+            .unwrap()
+            .into()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
