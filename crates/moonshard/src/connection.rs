@@ -46,6 +46,7 @@ pub(crate) async fn serve(
         Connection { shard, server, stream: TcpStream::from_std(stream)?, sent: 0, has_input_ended: false };
     while poll_fn(|context| connection.poll_runnable(context, &mut session)).await? {
         session = shard.serve(session).await;
+        shard.end_of_round().await;
     }
     Ok(())
 }

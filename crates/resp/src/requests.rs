@@ -113,13 +113,20 @@ impl Requests {
     /// The next command to run.
     #[inline]
     pub fn front(&self) -> Option<Args<'_>> {
-        let end = *self.ends.get(self.next)? as usize;
-        let start = self.next.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize);
         let mut args = Args::new();
-        for span in &self.spans[start..end] {
-            args.push(&self.buffer[span.start as usize..][..span.len as usize]);
-        }
-        Some(args)
+        self.peek(0, &mut args).then_some(args)
+    }
+
+    /// Puts the command that comes `ahead` after the next into `args`, if it is ready.
+    #[inline]
+    pub fn peek<'a>(&'a self, ahead: usize, args: &mut Args<'a>) -> bool {
+        let index = self.next + ahead;
+        let Some(&end) = self.ends.get(index) else { return false };
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        let spans = self.spans[start as usize..end as usize].iter();
+        args.clear();
+        args.extend(spans.map(|span| &self.buffer[span.start as usize..][..span.len as usize]));
+        true
     }
 
     /// Drops the command that [`Self::front`] gave.

@@ -90,6 +90,12 @@ impl Shard {
         session
     }
 
+    /// Waits for the other connections that are ready to have run. Replies that leave together wake a
+    /// client's thread once, and waking it costs more than the write does.
+    pub async fn end_of_round(&self) {
+        self.turns.end_of_round().await;
+    }
+
     pub(crate) async fn run(self: Rc<Self>) {
         let (dispenser, keeper) = (self.clone(), self.clone());
         tokio::task::spawn_local(async move { dispenser.turns.dispense().await });

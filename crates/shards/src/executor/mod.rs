@@ -3,6 +3,7 @@
 mod commit;
 mod context;
 mod holding;
+mod lookahead;
 mod memory;
 mod pause;
 mod request;
@@ -16,6 +17,8 @@ pub use context::{Context, Halt, Outcome};
 use corosensei::stack::DefaultStack;
 use keyspace::{Db, Pacer, SliceSet};
 pub(crate) use memory::OUT_OF_MEMORY;
+
+use resp::Args;
 
 use crate::clock::Moment;
 use crate::consumers::Feeds;
@@ -222,10 +225,12 @@ impl Executor {
                 break Step::Paused;
             }
             let Session { requests, out, caller, .. } = session;
-            let args = requests.front().expect("the session can run");
+            let mut args = Args::new();
+            requests.peek(0, &mut args);
             let interruption = self.request(caller, &args, out);
             drop(args);
             match interruption {
+                Some(Step::Needs(slices)) => break Step::Needs(slices | self.slices_for_pipeline(requests)),
                 Some(step) => break step,
                 None => requests.pop(),
             }

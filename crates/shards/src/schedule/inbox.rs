@@ -37,7 +37,16 @@ impl Inbox {
     }
 
     pub(crate) fn send(&self, message: Message) {
+        self.leave(message);
+        self.ring();
+    }
+
+    /// The message may lie unread until somebody [rings](Self::ring).
+    pub(crate) fn leave(&self, message: Message) {
         self.sender.send(message).expect("the inbox keeps its receiver");
+    }
+
+    pub(crate) fn ring(&self) {
         self.waker.wake();
     }
 

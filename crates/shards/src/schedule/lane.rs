@@ -93,10 +93,17 @@ async fn run_jobs(shard: Rc<Shard>, local: Rc<Local>) {
     let lock = &local.tenant.slices[own].lock;
     let mut executor = shard.executor(&local);
     let mut is_runner = true;
+    // Threads that have sessions back. They are woken once, when this one has nothing to go on with.
+    let unwoken = Cell::new(SliceSet::EMPTY);
+    let ring = || unwoken.take().iter().for_each(|home| shard.engine().post(home).inbox.ring());
     while is_runner && let Some(mut job) = { lane.jobs.borrow_mut().pop_front() } {
         if !local.account.may_run() {
             executor.keep_only(SliceSet::EMPTY);
+            ring();
             shard.turns.wait(&local.account).await;
+        }
+        if !job.needs.without(executor.db.attached()).is_empty() {
+            ring();
         }
         let gathered = gather(&mut executor, &local.tenant, own, &job).await;
         lock.job_started();
@@ -108,6 +115,7 @@ async fn run_jobs(shard: Rc<Shard>, local: Rc<Local>) {
         }
         // A suspended job may have let go of this slice, so another runner takes over the lane.
         let hand_over = || {
+            ring();
             if std::mem::take(&mut is_runner) {
                 lane.has_runner.set(false);
                 ensure_runner(&shard, &local);
@@ -115,10 +123,13 @@ async fn run_jobs(shard: Rc<Shard>, local: Rc<Local>) {
         };
         let step;
         (executor, job.work, step) = executor.run(job.work, hand_over).await;
-        let has_more = is_runner && !lane.jobs.borrow().is_empty() && !lock.is_waited_for();
-        executor.keep_only(if has_more { SliceSet::only(own) } else { SliceSet::EMPTY });
-        pass_on(&shard, job, step);
+        let next_needs =
+            lane.jobs.borrow().front().filter(|_| is_runner).map_or(SliceSet::EMPTY, |next| next.needs);
+        let is_wanted = next_needs.iter().any(|index| local.tenant.slices[index].lock.is_waited_for());
+        executor.keep_only(if is_wanted { SliceSet::EMPTY } else { next_needs });
+        pass_on(&shard, job, step, &unwoken);
     }
+    ring();
     if is_runner {
         lane.has_runner.set(false);
     }
@@ -156,7 +167,7 @@ async fn gather(executor: &mut Executor, tenant: &Tenant, own: usize, job: &Job)
     Ok(())
 }
 
-fn pass_on(shard: &Rc<Shard>, job: Job, step: Step) {
+fn pass_on(shard: &Rc<Shard>, job: Job, step: Step, unwoken: &Cell<SliceSet>) {
     match (step, job.work, job.connection) {
         (Step::Needs(needs), work, connection) => {
             forward(
@@ -167,7 +178,10 @@ fn pass_on(shard: &Rc<Shard>, job: Job, step: Step) {
         }
         (_, Work::Requests(session), Some(connection)) => match session.caller.home {
             home if home == shard.index() => _ = connection.send(session),
-            home => shard.engine().post(home).inbox.send(Message::Served(session, connection)),
+            home => {
+                shard.engine().post(home).inbox.leave(Message::Served(session, connection));
+                unwoken.update(|unwoken| unwoken | SliceSet::only(home));
+            }
         },
         (Step::Paused, Work::Sweep(tenant, slice), _) => {
             let needs = SliceSet::only(slice);

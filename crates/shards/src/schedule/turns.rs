@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
@@ -62,6 +62,8 @@ pub(crate) struct Turns {
     arrivals: Cell<u64>,
     virtual_time: Cell<u64>,
     has_line: Notify,
+    /// While a tenant's tasks are being let through: those that wait for the last of them.
+    round: RefCell<Option<Vec<Waker>>>,
 }
 
 impl Turns {
@@ -90,17 +92,28 @@ impl Turns {
             }
             tokio::task::yield_now().await;
             let Some(account) = self.credit_neediest() else { continue };
+            self.round.replace(Some(Vec::new()));
             while account.credit_nanos.get() > 0 {
                 let Some(task) = account.waiting.borrow_mut().pop_front() else { break };
                 _ = task.send(());
-                let_woken_tasks_run().await;
+                pause_once(Waker::wake_by_ref).await;
             }
+            self.round.take().into_iter().flatten().for_each(Waker::wake);
             if account.waiting.borrow().is_empty() {
                 account.is_in_line.set(false);
             } else {
                 self.line_up(account);
             }
         }
+    }
+
+    /// Lets the other tasks that can run now go first.
+    pub(crate) async fn end_of_round(&self) {
+        pause_once(|waker| match &mut *self.round.borrow_mut() {
+            Some(round) => round.push(waker.clone()),
+            None => waker.wake_by_ref(),
+        })
+        .await;
     }
 
     fn credit_neediest(&self) -> Option<Rc<Account>> {
@@ -117,15 +130,11 @@ impl Turns {
     }
 }
 
-/// Goes to the back of the run queue. Unlike `yield_now`, it makes no system call.
-async fn let_woken_tasks_run() {
-    let mut has_yielded = false;
+/// Returns to the run queue, until `arrange` has the task woken. Unlike `yield_now`, it makes no system call.
+async fn pause_once(arrange: impl FnOnce(&Waker)) {
+    let mut arrange = Some(arrange);
     poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
+        arrange.take().map(|arrange| arrange(context.waker())).map_or(Poll::Ready(()), |()| Poll::Pending)
     })
     .await;
 }
