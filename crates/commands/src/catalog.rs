@@ -7,26 +7,46 @@ use crate::spec::Command;
 
 /// A name of up to 24 bytes, in lower case, as three words that compare at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Name([u64; 3]);
+struct Name {
+    first: u64,
+    rest: [u64; 2],
+    len: usize,
+}
+
+/// Lowers eight ASCII letters at once.
+#[inline]
+fn to_lowercase(bytes: u64) -> u64 {
+    const EACH: u64 = u64::MAX / 0xff;
+    let is_at_least = |byte: u8| (bytes & (EACH * 0x7f)) + EACH * u64::from(0x80 - byte);
+    let is_upper = is_at_least(b'A') & !is_at_least(b'Z' + 1) & !bytes & (EACH * 0x80);
+    bytes | is_upper >> 2
+}
 
 impl Name {
     #[inline]
     fn new(text: &[u8]) -> Option<Self> {
-        if text.len() >= 24 {
+        if text.len() > 24 {
             return None;
         }
-        // The length tells a name from the same one after zero bytes.
-        let mut words = [0, 0, (text.len() as u64) << 56];
-        for (word, bytes) in words.iter_mut().zip(text.chunks(8)) {
-            *word |= bytes.iter().fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase()));
-        }
-        Some(Self(words))
+        // Loads that overlap cover the text with no loop, and its length tells their results apart.
+        let (len, load) =
+            (text.len(), |at: usize| u64::from_le_bytes(text[at..at + 8].try_into().expect("8 bytes")));
+        let half = |at: usize| u64::from(u32::from_le_bytes(text[at..at + 4].try_into().expect("4 bytes")));
+        let (first, rest) = match len {
+            0 => (0, [0, 0]),
+            1..4 => {
+                (u64::from(text[0]) | u64::from(text[len / 2]) << 8 | u64::from(text[len - 1]) << 16, [0, 0])
+            }
+            4..=8 => (half(0) | half(len - 4) << 32, [0, 0]),
+            _ => (load(0), [load(len - 8), load(len / 2 - 4)].map(to_lowercase)),
+        };
+        Some(Self { first: to_lowercase(first), rest, len })
     }
 
     /// Needs no secret key, since the table's contents are fixed.
     #[inline]
     fn hash(self) -> u64 {
-        let product = (self.0[0] ^ self.0[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let product = (self.first ^ self.rest[0].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         product ^ product >> 32
     }
 }
@@ -154,5 +174,23 @@ impl<H> Catalog<H> {
         } else {
             Err(Unmatched::Arity(command.spec.name))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_equal_only_if_they_differ_in_case_alone() {
+        for len in 1..=24 {
+            let name = &b"abcdefghijklmnopqrstuvwz"[24 - len..];
+            for (at, byte) in (0..len).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+                let mut other = name.to_vec();
+                other[at] = byte;
+                assert_eq!(Name::new(name) == Name::new(&other), name.eq_ignore_ascii_case(&other));
+            }
+        }
+        assert!(Name::new(b"aaaa") != Name::new(b"aaaaa"));
     }
 }

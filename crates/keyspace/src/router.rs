@@ -52,6 +52,11 @@ impl Router {
         if rotated >= self.slices { rotated - self.slices } else { rotated }
     }
 
+    /// The slice of the lowest slots among `slices`, which must not be empty.
+    pub fn first_of(self, slices: SliceSet) -> usize {
+        slices.iter().find(|&index| index >= self.rotation).or(slices.lowest()).expect("there is a slice")
+    }
+
     #[inline]
     pub fn slices(self) -> usize {
         self.slices

@@ -16,6 +16,7 @@ use shards::{Counter, Session, Shard, Tenant};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
+use crate::listener::Place;
 use crate::server::Server;
 
 const USUAL_UNSENT_BYTES: usize = 64 << 10;
@@ -24,36 +25,75 @@ const MAX_UNSENT_BYTES: usize = 32 << 20;
 /// A larger buffer is given back when it empties.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
-struct Connection<'a> {
-    shard: &'a Rc<Shard>,
-    server: &'a Server,
+struct Connection {
+    server: Arc<Server>,
     stream: TcpStream,
     /// How much of the session's output has been written.
     sent: usize,
     has_input_ended: bool,
+    /// Its place among `maxclients`.
+    _place: Place,
 }
 
-pub(crate) async fn serve(
+/// Serves a new client, starting on this shard's thread.
+pub(crate) fn open(
     shard: &Rc<Shard>,
-    server: &Server,
+    server: Arc<Server>,
     tenant: Arc<Tenant>,
     stream: std::net::TcpStream,
+    place: Place,
 ) -> io::Result<()> {
     let mut session =
         Session::new(shard, tenant, stream.peer_addr()?.to_string(), stream.local_addr()?.to_string());
     session.caller.is_authenticated = !server.has_password();
-    let mut connection =
-        Connection { shard, server, stream: TcpStream::from_std(stream)?, sent: 0, has_input_ended: false };
-    while poll_fn(|context| connection.poll_runnable(context, &mut session)).await? {
-        session = shard.serve(session).await;
-        shard.end_of_round().await;
+    Connection {
+        server,
+        stream: TcpStream::from_std(stream)?,
+        sent: 0,
+        has_input_ended: false,
+        _place: place,
     }
+    .spawn(shard, session);
     Ok(())
 }
 
-impl Connection<'_> {
+pub(crate) fn log_failure(outcome: io::Result<()>) {
+    if let Err(error) = outcome {
+        tracing::debug!("a connection failed: {error}");
+    }
+}
+
+impl Connection {
+    fn spawn(self, shard: &Rc<Shard>, session: Box<Session>) {
+        let shard = shard.clone();
+        tokio::task::spawn_local(async move { log_failure(self.serve(&shard, session).await) });
+    }
+
+    async fn serve(mut self, shard: &Rc<Shard>, mut session: Box<Session>) -> io::Result<()> {
+        while poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await? {
+            if let Some(home) = shard.better_home(&mut session.caller) {
+                shard.engine().on_shard(home, |shard| log_failure(self.arrive(shard, session)));
+                break;
+            }
+            session = shard.serve(session).await;
+            shard.end_of_round().await;
+        }
+        Ok(())
+    }
+
+    /// Goes on, on the thread that it has been sent to.
+    fn arrive(self, shard: &Rc<Shard>, session: Box<Session>) -> io::Result<()> {
+        Self { stream: TcpStream::from_std(self.stream.into_std()?)?, ..self }.spawn(shard, session);
+        Ok(())
+    }
+
     /// Does all the I/O there is, until a request can run or, with `false`, the connection is over.
-    fn poll_runnable(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<bool>> {
+    fn poll_runnable(
+        &mut self,
+        context: &mut Context<'_>,
+        shard: &Shard,
+        session: &mut Session,
+    ) -> Poll<io::Result<bool>> {
         loop {
             if session.caller.client.is_killed() {
                 return Poll::Ready(Ok(false));
@@ -63,7 +103,7 @@ impl Connection<'_> {
                 std::task::ready!(session.caller.client.poll_attention(context, false));
                 continue;
             }
-            self.flush(context, session)?;
+            self.flush(context, shard, session)?;
             let unsent_bytes = session.out.len() - self.sent;
             let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
             session.output_mark =
@@ -82,7 +122,7 @@ impl Connection<'_> {
             if wants_input
                 && !session.caller.is_closing
                 && !self.has_input_ended
-                && self.poll_read(context, session)?.is_ready()
+                && self.poll_read(context, shard, session)?.is_ready()
             {
                 continue;
             }
@@ -124,19 +164,24 @@ impl Connection<'_> {
         }
     }
 
-    fn poll_read(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<()>> {
+    fn poll_read(
+        &mut self,
+        context: &mut Context<'_>,
+        shard: &Shard,
+        session: &mut Session,
+    ) -> Poll<io::Result<()>> {
         if session.requests.backlog_bytes() > self.server.limits(true).request_bytes + MAX_READ_AHEAD_BYTES {
             return Poll::Ready(Err(io::Error::other("its unread input is past client-query-buffer-limit")));
         }
         session.requests.shrink_to(KEPT_BUFFER_BYTES);
         pin!(self.stream.read_buf(session.requests.room())).poll(context).map_ok(|bytes| {
             self.has_input_ended = bytes == 0;
-            self.shard.count(session.caller.tenant(), Counter::BytesRead, bytes as u64);
+            shard.count(session.caller.tenant(), Counter::BytesRead, bytes as u64);
         })
     }
 
     /// Writes as much as the socket takes.
-    fn flush(&mut self, context: &mut Context<'_>, session: &mut Session) -> io::Result<()> {
+    fn flush(&mut self, context: &mut Context<'_>, shard: &Shard, session: &mut Session) -> io::Result<()> {
         let out = &mut session.out;
         while self.sent < out.len() {
             let Poll::Ready(bytes) =
@@ -145,7 +190,7 @@ impl Connection<'_> {
                 break;
             };
             self.sent += bytes;
-            self.shard.count(session.caller.tenant(), Counter::BytesWritten, bytes as u64);
+            shard.count(session.caller.tenant(), Counter::BytesWritten, bytes as u64);
         }
         // Moving no more bytes than were sent keeps the total cost linear.
         if self.sent > 0 && self.sent >= out.len() - self.sent {

@@ -1,4 +1,4 @@
-//! Accepts connections and deals them out to the shard threads.
+//! Accepts connections and hands them to the shard threads.
 
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
@@ -52,13 +52,21 @@ pub(crate) struct Doorman {
     server: Arc<Server>,
     engine: Arc<Engine>,
     tenant: Arc<Tenant>,
-    /// How many connections each shard's thread has.
-    loads: Box<[AtomicUsize]>,
+    connections: AtomicUsize,
+}
+
+/// Counts as one connection until it is dropped.
+pub(crate) struct Place(Arc<Doorman>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.connections.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Doorman {
     pub(crate) fn new(server: Arc<Server>, engine: Arc<Engine>, tenant: Arc<Tenant>) -> Self {
-        Self { loads: (0..engine.shards()).map(|_| AtomicUsize::new(0)).collect(), server, engine, tenant }
+        Self { connections: AtomicUsize::new(0), server, engine, tenant }
     }
 
     pub(crate) async fn admit_from(self: Arc<Self>, listener: TcpListener) {
@@ -71,8 +79,8 @@ impl Doorman {
 
     fn admit(self: &Arc<Self>, stream: TcpStream) -> io::Result<()> {
         let (mut stream, config) = (stream.into_std()?, self.server.config());
-        let loads = || self.loads.iter().map(|load| load.load(Relaxed));
-        if loads().sum::<usize>() >= config.maxclients {
+        let place = Place(self.clone());
+        if self.connections.fetch_add(1, Relaxed) >= config.maxclients {
             self.server.rejected_connections.fetch_add(1, Relaxed);
             return stream.write_all(b"-ERR max number of clients reached\r\n");
         }
@@ -81,19 +89,9 @@ impl Doorman {
             SockRef::from(&stream)
                 .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(seconds)))?;
         }
-        let (_, index) = loads().zip(0..).min().expect("there is a shard");
-        self.loads[index].fetch_add(1, Relaxed);
-        let doorman = self.clone();
-        self.engine.on_shard(index, move |shard| {
-            let shard = shard.clone();
-            tokio::task::spawn_local(async move {
-                if let Err(error) =
-                    connection::serve(&shard, &doorman.server, doorman.tenant.clone(), stream).await
-                {
-                    tracing::debug!("a connection failed: {error}");
-                }
-                doorman.loads[index].fetch_sub(1, Relaxed);
-            });
+        let (server, tenant) = (self.server.clone(), self.tenant.clone());
+        self.engine.on_shard(self.engine.next_home(), move |shard| {
+            connection::log_failure(connection::open(shard, server, tenant, stream, place));
         });
         Ok(())
     }

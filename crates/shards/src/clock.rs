@@ -1,8 +1,8 @@
 //! One reading of the monotonic clock serves for durations, time slices and the date.
 
 use std::ops::{Add, Sub};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -47,6 +47,35 @@ impl Sub for Moment {
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.nanos_since(earlier))
+    }
+}
+
+/// The processor's cycle counter, once it has been calibrated.
+static COUNTER: OnceLock<quanta::Clock> = OnceLock::new();
+
+/// Takes up to 200 ms, so it is done in the background.
+pub(crate) fn calibrate() {
+    COUNTER.get_or_init(quanta::Clock::new);
+}
+
+/// Tells the time within one time slice. The system's clock waits for all earlier instructions, which
+/// costs a tenth of a short script. The bare cycle counter does not, and cannot drift in so short a time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stopwatch {
+    pub(crate) started: Moment,
+    cycles: Option<(&'static quanta::Clock, u64)>,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub(crate) fn start() -> Self {
+        Self { started: Moment::now(), cycles: COUNTER.get().map(|counter| (counter, counter.raw())) }
+    }
+
+    #[inline]
+    pub(crate) fn read(self) -> Moment {
+        let Some((counter, start)) = self.cycles else { return Moment::now() };
+        Moment { nanos: self.started.nanos + counter.delta_as_nanos(start, counter.raw()) }
     }
 }
 

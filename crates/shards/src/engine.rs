@@ -15,6 +15,7 @@ use scripting::Registry;
 
 use crate::schedule::inbox::{Inbox, Message};
 use crate::schedule::turns;
+use crate::schedule::width::{self, Width};
 use crate::settings::Settings;
 use crate::shard::Shard;
 use crate::table::{self, Action, Row};
@@ -34,6 +35,7 @@ pub(crate) struct Post {
 pub struct Engine {
     catalog: Catalog<Action>,
     posts: Vec<Post>,
+    pub(crate) width: Width,
     pub(crate) registry: Registry,
     tenants: RwLock<Vec<Arc<Tenant>>>,
     next_tenant_id: AtomicU64,
@@ -51,12 +53,16 @@ impl Engine {
         assert!((1..=Self::MAX_SHARDS).contains(&shards));
         clock::synchronize();
         let (garbage, heap) = crossbeam_channel::bounded(MAX_QUEUED_GARBAGE);
-        thread::Builder::new().name("free".into()).spawn(move || heap.iter().for_each(drop))?;
+        thread::Builder::new().name("free".into()).spawn(move || {
+            clock::calibrate();
+            heap.iter().for_each(drop);
+        })?;
         let engine = Arc::new(Self {
             catalog: table::build(rows),
             posts: (0..shards)
                 .map(|_| Post { inbox: Inbox::new(), kill_flag: CachePadded::default() })
                 .collect(),
+            width: Width::new(shards),
             registry: Registry::new(shards),
             tenants: RwLock::default(),
             next_tenant_id: AtomicU64::new(0),
@@ -70,7 +76,11 @@ impl Engine {
             let shared = engine.clone();
             let thread = thread::Builder::new().name(format!("shard-{index}")).spawn(move || {
                 let mut builder = tokio::runtime::Builder::new_current_thread();
-                match builder.enable_all().on_thread_park(turns::note_idle).build_local(Default::default()) {
+                builder.on_thread_unpark(width::note_waking).on_thread_park(|| {
+                    turns::note_idle();
+                    width::note_sleep();
+                });
+                match builder.enable_all().build_local(Default::default()) {
                     Ok(runtime) => {
                         _ = ready.send(Ok(()));
                         runtime.block_on(Shard::new(shared, index).run());
@@ -120,6 +130,11 @@ impl Engine {
     /// How many scripts the tenant has in the registry, and the bytes that they are charged.
     pub fn registry_size(&self, tenant: &Tenant) -> (usize, usize) {
         self.registry.size(tenant.id)
+    }
+
+    /// A shard for a new connection to start on.
+    pub fn next_home(&self) -> usize {
+        self.width.thread_for(fastrand::usize(..self.shards()))
     }
 
     /// Runs `task` on a shard's thread, where it may spawn local tasks.

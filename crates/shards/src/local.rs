@@ -35,6 +35,8 @@ pub(crate) struct Local {
     pub(crate) lane: Lane,
     pub(crate) account: Rc<Account>,
     pub(crate) stats: Arc<Stats>,
+    /// A moving average of how long its requests take.
+    pub(crate) request_nanos: Cell<u64>,
     pub(crate) was_used: Cell<bool>,
 }
 
@@ -54,6 +56,7 @@ impl Local {
             lane: Lane::default(),
             account,
             stats,
+            request_nanos: Cell::new(0),
             was_used: Cell::new(true),
         }
     }

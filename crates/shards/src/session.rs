@@ -47,6 +47,8 @@ impl Session {
             client,
             tenant,
             home: shard.index(),
+            seat: shard.index(),
+            seated_in: None,
             database: 0,
             is_authenticated: false,
             reply_mode: ReplyMode::On,
@@ -86,6 +88,10 @@ pub struct Caller {
     pub(crate) tenant: Arc<Tenant>,
     /// The shard whose thread has the connection.
     pub(crate) home: usize,
+    /// Its slice for scripts that have no keys, and its thread when all are in use.
+    pub(crate) seat: usize,
+    /// The tenant among whose connections it has that seat.
+    pub(crate) seated_in: Option<u64>,
     pub(crate) database: u8,
     pub is_authenticated: bool,
     pub reply_mode: ReplyMode,

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ahash::AHashMap;
@@ -15,13 +16,14 @@ use crate::executor::{Executor, Step};
 use crate::local::Local;
 use crate::schedule::lane::{self, Job, Work};
 use crate::schedule::turns::Turns;
-use crate::session::Session;
+use crate::session::{Caller, Session};
 use crate::stats::Counter;
 use crate::tenant::Tenant;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A tenant that has not run on the thread for this long loses its Lua states there.
 const IDLE_TICKS: u64 = 300;
+const REVIEW_TICKS: u64 = 5;
 const SPARE_EXECUTORS: usize = 4;
 
 pub struct Shard {
@@ -64,6 +66,16 @@ impl Shard {
         self.local(tenant).stats.add(counter, amount);
     }
 
+    /// The shard whose thread should have this connection, if that is another. The caller moves it there.
+    #[inline]
+    pub fn better_home(&self, caller: &mut Caller) -> Option<usize> {
+        if caller.seated_in.replace(caller.tenant.id) != Some(caller.tenant.id) {
+            caller.seat = caller.tenant.seats_given.fetch_add(1, Relaxed) % self.engine.shards();
+        }
+        caller.home = self.engine.width.thread_for(caller.seat);
+        Some(caller.home).filter(|&home| home != self.index)
+    }
+
     /// Runs the session's ready requests, until none is left, or it has to wait or to be flushed.
     pub async fn serve(self: &Rc<Self>, mut session: Box<Session>) -> Box<Session> {
         while session.can_run() {
@@ -78,7 +90,7 @@ impl Shard {
                     local.stats.add(Counter::Forwarded, 1);
                     let (connection, served) = oneshot::channel();
                     let job = Job { work, needs, setbacks: 0, connection: Some(connection) };
-                    lane::forward(self, job, needs.lowest().expect("it needs a slice"));
+                    lane::forward(self, job, local.tenant.router.first_of(needs));
                     // A job is dropped only as the engine stops, which ends this task too.
                     let Ok(session) = served.await else { return std::future::pending().await };
                     session
@@ -117,6 +129,9 @@ impl Shard {
             tokio::time::sleep(TICK).await;
             if self.index == 0 {
                 clock::synchronize();
+                if tick % REVIEW_TICKS == 0 {
+                    self.engine.width.review(TICK * REVIEW_TICKS as u32);
+                }
             }
             self.start_sweeps();
             if tick % IDLE_TICKS == 0 {

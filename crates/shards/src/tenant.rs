@@ -53,6 +53,7 @@ pub struct Tenant {
     pub(crate) state_changed: Notify,
     pub(crate) channels: RwLock<Channels>,
     pub(crate) clients: Mutex<BTreeMap<u64, Arc<Client>>>,
+    pub(crate) seats_given: AtomicUsize,
     pub(crate) runs: Runs,
     /// The journal and the replication stream.
     pub(crate) consumers: [OnceLock<Arc<dyn Consumer>>; 2],
@@ -75,6 +76,7 @@ impl Tenant {
             state_changed: Notify::new(),
             channels: RwLock::default(),
             clients: Mutex::default(),
+            seats_given: AtomicUsize::new(0),
             runs: Runs::default(),
             consumers: Default::default(),
             code_order: Mutex::default(),

@@ -5,15 +5,30 @@ use resp::{Args, Requests};
 
 use super::Executor;
 
+const LOOKAHEAD: usize = 32;
+/// With two shards, requests that take less than this gain too little from running in parallel to pay for
+/// their session's trips between the threads.
+const QUICK_NANOS: u64 = 3000;
+
 impl Executor {
+    /// Whether the tenant's pipelines are better run in one place, on all the slices that they need. The
+    /// more shards could share the work, the quicker the requests must be for that.
+    #[inline]
+    pub(super) fn has_quick_requests(&self) -> bool {
+        let other_shards = self.db.router().slices() as u64 - 1;
+        self.local.request_nanos.get() * other_shards * other_shards < QUICK_NANOS
+    }
+
+    /// What else a session should wait for, given that its next request has to wait.
     pub(super) fn slices_for_pipeline(&self, requests: &Requests) -> SliceSet {
-        let (mut slices, mut args, all) = (SliceSet::EMPTY, Args::new(), self.unobstructed());
-        for ahead in 1..32 {
-            if slices == all || !requests.peek(ahead, &mut args) {
+        let (mut slices, mut args) = (SliceSet::EMPTY, Args::new());
+        let worth_waiting = if self.has_quick_requests() { self.unobstructed() } else { SliceSet::EMPTY };
+        for ahead in 1..LOOKAHEAD {
+            if slices == worth_waiting || !requests.peek(ahead, &mut args) {
                 break;
             }
             if let Ok((_, row)) = self.shard.engine().catalog().find(&args) {
-                slices |= self.slices_for(&row.spec, &args) & all;
+                slices |= self.slices_for(&row.spec, &args) & worth_waiting;
             }
         }
         slices

@@ -20,7 +20,7 @@ pub(crate) use memory::OUT_OF_MEMORY;
 
 use resp::Args;
 
-use crate::clock::Moment;
+use crate::clock::{Moment, Stopwatch};
 use crate::consumers::Feeds;
 use crate::local::{Local, View};
 use crate::pubsub::Outbox;
@@ -46,6 +46,7 @@ pub(crate) enum Step {
 pub(crate) struct Turn {
     /// The last reading of the clock.
     now: Cell<Moment>,
+    stopwatch: Cell<Stopwatch>,
     /// When the running request began or was last resumed. It is suspended a time slice after this.
     running_since: Cell<Moment>,
     held: Cell<SliceSet>,
@@ -62,7 +63,14 @@ impl Turn {
 
     #[inline]
     pub(crate) fn read_clock(&self) -> Moment {
-        self.now.set(Moment::now());
+        self.now.update(|now| now.max(self.stopwatch.get().read()));
+        self.now.get()
+    }
+
+    /// Starts a time slice.
+    fn start(&self) -> Moment {
+        self.stopwatch.set(Stopwatch::start());
+        self.now.update(|now| now.max(self.stopwatch.get().started));
         self.now.get()
     }
 
@@ -170,7 +178,7 @@ impl Executor {
         mut on_suspension: impl FnMut(),
     ) -> (Box<Self>, Work, Step) {
         let (shard, local, turn) = (self.shard.clone(), self.local.clone(), self.turn.clone());
-        let mut resumed_at = turn.read_clock();
+        let mut resumed_at = turn.start();
         turn.suspensions.set(0);
         let stack = self.stack.take().unwrap_or_else(fiber::new_stack);
         let mut fiber = Fiber::new(stack, move || {
@@ -194,6 +202,9 @@ impl Executor {
             match resumed {
                 Resumed::Finished((mut executor, work, step), stack) => {
                     executor.stack = Some(stack);
+                    let is_serial = executor.holds_all() && executor.has_quick_requests();
+                    let serial_nanos = if is_serial { spent_nanos } else { 0 };
+                    shard.engine().width.note_run(shard.index(), local.tenant.id, serial_nanos, turn.now());
                     if turn.suspensions() > 0 {
                         executor.keep_only(SliceSet::EMPTY);
                     }
@@ -204,19 +215,23 @@ impl Executor {
             turn.suspensions.update(|count| count.saturating_add(1));
             turn.held.get().iter().for_each(|index| local.tenant.slices[index].lock.mark_suspended());
             on_suspension();
+            if turn.suspensions() > 1 {
+                shard.engine().width.widen();
+            }
             shard.suspended_runs.update(|count| count + 1);
             if let Some(awaited) = turn.awaited.take() {
                 awaited.await;
             }
             shard.turns.wait(&local.account).await;
             shard.suspended_runs.update(|count| count - 1);
-            resumed_at = turn.read_clock();
+            resumed_at = turn.start();
             turn.running_since.set(resumed_at);
         }
     }
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
-        let ends_at = self.turn.now() + TIME_SLICE;
+        let (started, mut count) = (self.turn.now(), 0);
+        let ends_at = started + TIME_SLICE;
         let step = loop {
             if !session.can_run() {
                 break Step::Done;
@@ -234,7 +249,12 @@ impl Executor {
                 Some(step) => break step,
                 None => requests.pop(),
             }
+            count += 1;
         };
+        if let Some(nanos) = self.turn.now().nanos_since(started).checked_div(count) {
+            // One run in which the thread was preempted must not count for much.
+            self.local.request_nanos.update(|mean| (mean * 15 + nanos.min(2 * mean + 1000)) / 16);
+        }
         self.hand_back(&mut session.caller);
         session.caller.publish(self.turn.now(), session.requests.backlog_bytes(), &session.out);
         step

@@ -170,11 +170,8 @@ async fn gather(executor: &mut Executor, tenant: &Tenant, own: usize, job: &Job)
 fn pass_on(shard: &Rc<Shard>, job: Job, step: Step, unwoken: &Cell<SliceSet>) {
     match (step, job.work, job.connection) {
         (Step::Needs(needs), work, connection) => {
-            forward(
-                shard,
-                Job { work, needs, setbacks: 0, connection },
-                needs.lowest().expect("it needs a slice"),
-            );
+            let slice = work.tenant().router.first_of(needs);
+            forward(shard, Job { work, needs, setbacks: 0, connection }, slice);
         }
         (_, Work::Requests(session), Some(connection)) => match session.caller.home {
             home if home == shard.index() => _ = connection.send(session),

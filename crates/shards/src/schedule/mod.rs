@@ -5,6 +5,7 @@ pub(crate) mod inbox;
 pub(crate) mod lane;
 pub(crate) mod lock;
 pub(crate) mod turns;
+pub(crate) mod width;
 
 /// What the lock is built from. The model-checking test builds it from loom's instead.
 mod sync {

@@ -145,7 +145,7 @@ impl Executor {
     #[inline]
     fn hold_declared(&mut self, caller: &Caller, call: &Call<'_>) -> Outcome {
         self.hold(if call.keys.is_empty() {
-            SliceSet::only(caller.home)
+            SliceSet::only(caller.seat)
         } else {
             self.slices_of(call.keys)
         })?;

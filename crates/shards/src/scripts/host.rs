@@ -418,7 +418,7 @@ impl Executor {
         work: impl FnOnce(&mut scripting::Vm, Options, &mut dyn Host) -> Result<T, Failure>,
     ) -> Result<T, Halt> {
         if self.in_use().is_empty() {
-            self.hold(SliceSet::only(caller.home))?;
+            self.hold(SliceSet::only(caller.seat))?;
         }
         let (shard, mut lent, was_under_way) = (self.shard.clone(), self.borrow_state(), self.is_under_way);
         let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), task);
