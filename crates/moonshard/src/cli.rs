@@ -7,6 +7,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::config::{self, Config, ConfigError};
 use crate::daemon::Daemon;
+use crate::persistence::check;
 
 /// As clap uses for a bad flag.
 const BAD_CONFIGURATION: u8 = 2;
@@ -33,6 +34,7 @@ fn command() -> Command {
         .args_override_self(true)
         .arg(file.help("A TOML file of these settings. Flags override it"))
         .args(flags)
+        .subcommand(check::command())
 }
 
 fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
@@ -51,7 +53,12 @@ fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
 }
 
 pub fn main() -> ExitCode {
-    let config = match configure(&command().get_matches()) {
+    let matches = command().get_matches();
+    if let Some(matches) = matches.subcommand_matches("check") {
+        let outcome = check::run(matches).inspect_err(|error| eprintln!("moonshard: {error}"));
+        return u8::from(outcome.is_err()).into();
+    }
+    let config = match configure(&matches) {
         Ok(config) => config,
         Err(error) => {
             eprintln!("moonshard: {error}");
@@ -60,10 +67,7 @@ pub fn main() -> ExitCode {
     };
     tracing_subscriber::fmt().with_max_level(config.loglevel).with_target(false).init();
     match Daemon::start(config) {
-        Ok(daemon) => {
-            daemon.run();
-            ExitCode::SUCCESS
-        }
+        Ok(daemon) => u8::from(!daemon.run()).into(),
         Err(error) => {
             eprintln!("moonshard: {error}");
             ExitCode::FAILURE

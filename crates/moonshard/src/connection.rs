@@ -115,7 +115,9 @@ impl Connection {
             let is_finished =
                 session.caller.is_closing || self.has_input_ended && session.requests.is_empty();
             // A client that leaves while it is blocked must take nothing with it.
-            if is_finished && unsent_bytes == 0 || self.has_input_ended && is_waiting {
+            if is_finished && unsent_bytes == 0 && session.caller.download.is_none()
+                || self.has_input_ended && is_waiting
+            {
                 return Poll::Ready(Ok(false));
             }
             let wants_input = !is_backed_up || is_waiting || session.requests.is_empty() && unsent_bytes == 0;

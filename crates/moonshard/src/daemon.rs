@@ -8,10 +8,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use shards::Engine;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::config::{Config, ConfigError};
 use crate::listener::{self, Doorman};
 use crate::metrics::Metrics;
+use crate::persistence::Persistence;
 use crate::server::Server;
 use crate::tenancy::lifecycle;
 use crate::{admin, http};
@@ -26,12 +28,24 @@ pub enum StartError {
     System(#[from] io::Error),
 }
 
+/// A request to stop.
+#[derive(Default)]
+pub(crate) struct Stop {
+    /// Whether to save snapshots, if that is not left to the settings.
+    pub(crate) saves: Option<bool>,
+    /// Stop even if a snapshot fails.
+    pub(crate) is_forced: bool,
+    /// Told if the daemon goes on.
+    pub(crate) refusal: Option<oneshot::Sender<()>>,
+}
+
 pub struct Daemon {
     /// Accepts connections and serves HTTP, on the thread that calls [`Self::run`].
     runtime: Runtime,
     server: Arc<Server>,
     engine: Arc<Engine>,
     signals: [Signal; 2],
+    stops: mpsc::UnboundedReceiver<Stop>,
 }
 
 impl Daemon {
@@ -42,15 +56,20 @@ impl Daemon {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        // Once caught, a limit on the size of files is an error like a full disk, and no longer ends the process.
+        drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
+        let persistence = Persistence::start(&config.dir, config.shards)?;
         let mut listeners = Vec::new();
         for address in config.bind.clone() {
             listeners.push(listener::bind(address, &mut config.port, "port")?);
         }
         let http_listener = listener::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
 
-        let server = Arc::new(Server::new(config.clone()));
+        let (shutdown, stops) = mpsc::unbounded_channel();
+        let server = Arc::new(Server::new(config.clone(), persistence.clone(), shutdown));
         let engine = Engine::start(config.shards, admin::commands(&server))?;
-        let tenant = lifecycle::open(&engine, "default", &config);
+        let tenant = lifecycle::open(&persistence, &engine, "default", &config);
+        persistence.await_quick_loads();
         let doorman = Arc::new(Doorman::new(server.clone(), engine.clone(), tenant));
         tracing::info!("moonshard {} with {} shards", crate::VERSION, config.shards);
         for listener in listeners {
@@ -58,9 +77,9 @@ impl Daemon {
             runtime.spawn(doorman.clone().admit_from(listener));
         }
         tracing::info!("metrics on http://{}/metrics", http_listener.local_addr()?);
-        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(engine.clone()))));
+        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(engine.clone())), persistence));
         drop(entered);
-        Ok(Self { runtime, server, engine, signals })
+        Ok(Self { runtime, server, engine, signals, stops })
     }
 
     pub fn port(&self) -> u16 {
@@ -71,19 +90,32 @@ impl Daemon {
         &self.engine
     }
 
-    /// Serves until `SHUTDOWN`, SIGTERM or SIGINT.
-    pub fn run(self) {
-        let Self { runtime, server, engine, signals: [mut terminate, mut interrupt] } = self;
-        let cause = runtime.block_on(async {
-            tokio::select! {
-                () = server.shutdown.notified() => "SHUTDOWN",
-                _ = terminate.recv() => "SIGTERM",
-                _ = interrupt.recv() => "SIGINT",
+    /// Serves until `SHUTDOWN`, SIGTERM or SIGINT. Returns whether every journal was closed whole.
+    pub fn run(self) -> bool {
+        let Self { runtime, server, engine, signals: [mut terminate, mut interrupt], mut stops } = self;
+        runtime.block_on(async {
+            loop {
+                let (cause, Stop { saves, is_forced, refusal }) = tokio::select! {
+                    Some(stop) = stops.recv() => ("SHUTDOWN", stop),
+                    _ = terminate.recv() => ("SIGTERM", Stop::default()),
+                    _ = interrupt.recv() => ("SIGINT", Stop::default()),
+                };
+                tracing::info!("stopping on {cause}");
+                let (persistence, engine) = (server.persistence.clone(), engine.clone());
+                let save = move || persistence.save_for_stop(&engine, saves, is_forced);
+                if tokio::task::spawn_blocking(save).await.expect("saving does not panic") {
+                    break;
+                }
+                tracing::error!(
+                    "not stopping, since a snapshot has failed; SHUTDOWN NOSAVE stops regardless"
+                );
+                refusal.into_iter().for_each(|refusal| _ = refusal.send(()));
             }
         });
-        tracing::info!("stopping on {cause}");
         drop(runtime);
+        let is_whole = server.persistence.close();
         engine.stop();
+        is_whole
     }
 }
 

@@ -14,18 +14,21 @@ use tokio::sync::Semaphore;
 
 use crate::listener;
 use crate::metrics::Metrics;
+use crate::persistence::Persistence;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
+pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, persistence: Arc<Persistence>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let (stream, metrics) = (listener::accept(&listener).await, metrics.clone());
+        let persistence = persistence.clone();
         tokio::spawn(async move {
-            let service =
-                service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &metrics))));
+            let service = service_fn(|request| {
+                std::future::ready(Ok::<_, Infallible>(respond(&request, &metrics, &persistence)))
+            });
             let mut builder = http1::Builder::new();
             builder
                 .timer(TokioTimer::new())
@@ -39,10 +42,14 @@ pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
     }
 }
 
-fn respond<B>(request: &Request<B>, metrics: &Metrics) -> Response<String> {
+fn respond<B>(request: &Request<B>, metrics: &Metrics, persistence: &Persistence) -> Response<String> {
     let (status, body) = match request.uri().path() {
         "/metrics" => (StatusCode::OK, metrics.render()),
         "/healthz" => (StatusCode::OK, "ok\n".into()),
+        "/readyz" => match persistence.unreadiness() {
+            None => (StatusCode::OK, "ok\n".into()),
+            Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        },
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(body);

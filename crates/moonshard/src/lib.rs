@@ -7,7 +7,8 @@
 //! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection` | Sockets |
 //! | `admin` | The commands about connections and the server |
-//! | `http`, `metrics` | `/metrics` and `/healthz` |
+//! | `persistence` | Loading, journals and snapshots, for each tenant |
+//! | `http`, `metrics` | `/metrics`, `/healthz` and `/readyz` |
 
 mod admin;
 mod cli;
@@ -17,6 +18,7 @@ mod daemon;
 mod http;
 mod listener;
 mod metrics;
+mod persistence;
 mod server;
 pub mod tenancy;
 

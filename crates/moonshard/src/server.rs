@@ -8,9 +8,11 @@ use resp::Limits;
 use sha2::{Digest, Sha256};
 use shards::{Moment, Tenant};
 use subtle::ConstantTimeEq;
-use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Config;
+use crate::daemon::Stop;
+use crate::persistence::Persistence;
 use crate::tenancy::lifecycle;
 
 pub(crate) struct Server {
@@ -21,11 +23,17 @@ pub(crate) struct Server {
     pub(crate) started: Moment,
     pub(crate) run_id: String,
     pub(crate) rejected_connections: AtomicU64,
-    pub(crate) shutdown: Notify,
+    /// A connection has at most one request here.
+    pub(crate) shutdown: UnboundedSender<Stop>,
+    pub(crate) persistence: Arc<Persistence>,
 }
 
 impl Server {
-    pub(crate) fn new(config: Config) -> Self {
+    pub(crate) fn new(
+        config: Config,
+        persistence: Arc<Persistence>,
+        shutdown: UnboundedSender<Stop>,
+    ) -> Self {
         Self {
             bulk_bytes: config.tenant.data.proto_max_bulk_len.into(),
             request_bytes: config.client_query_buffer_limit.into(),
@@ -33,7 +41,8 @@ impl Server {
             started: Moment::now(),
             run_id: hex::encode(std::array::from_fn::<_, 20, _>(|_| fastrand::u8(..))),
             rejected_connections: AtomicU64::new(0),
-            shutdown: Notify::new(),
+            shutdown,
+            persistence,
         }
     }
 
@@ -52,7 +61,7 @@ impl Server {
         change(&mut changed)?;
         self.bulk_bytes.store(changed.tenant.data.proto_max_bulk_len, Relaxed);
         self.request_bytes.store(changed.client_query_buffer_limit, Relaxed);
-        lifecycle::reconfigure(tenant, &changed);
+        lifecycle::reconfigure(&self.persistence, tenant, &changed);
         *config = changed;
         Ok(())
     }

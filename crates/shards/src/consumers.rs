@@ -226,10 +226,13 @@ impl Caller {
 }
 
 impl Tenant {
-    /// Gives the tenant its one consumer for `target`. It hears of commits once it is
-    /// [turned on](crate::Engine::snapshot).
-    pub fn set_consumer(&self, target: Targets, consumer: Arc<dyn Consumer>) {
+    /// Gives the tenant its one consumer for `target`. It may be on from the start only if no request can
+    /// reach the data yet. Otherwise it is [turned on](crate::Engine::snapshot) with a snapshot.
+    pub fn set_consumer(&self, target: Targets, consumer: Arc<dyn Consumer>, is_on: bool) {
         assert!(self.consumers[target.bits().ilog2() as usize].set(consumer).is_ok());
+        if is_on {
+            self.switch_consumers(target, Targets::empty());
+        }
     }
 
     #[inline]

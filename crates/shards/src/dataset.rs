@@ -105,9 +105,9 @@ impl Engine {
         snapshot
     }
 
-    /// Replaces a tenant's contents, while it has no snapshot, and turns consumers on. `db` has the tenant's
+    /// Replaces a tenant's contents, while it has no snapshot. `db` has the tenant's
     /// [router](Tenant::router). It fails, and changes nothing, if some of the code does not load.
-    pub fn install(&self, tenant: &Arc<Tenant>, mut db: Db, code: &Code, on: Targets) -> Result<(), String> {
+    pub fn install(&self, tenant: &Arc<Tenant>, mut db: Db, code: &Code) -> Result<(), String> {
         let compiled = scripts::compile(code, &tenant.settings(), self)?;
         let slices: Vec<_> = tenant.router.all().iter().map(|index| db.detach(index)).collect();
         self.with_all_slices(tenant, move |executor| {
@@ -116,7 +116,6 @@ impl Engine {
                 executor.db.attach(index, slice);
             }
             compiled.install(executor);
-            executor.local.tenant.switch_consumers(on, Targets::empty());
             executor.begin(0);
             executor.remove_expired();
         });

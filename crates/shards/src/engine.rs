@@ -142,15 +142,15 @@ impl Engine {
         self.posts[index].inbox.send(Message::Task(Box::new(task)));
     }
 
-    /// Kills and rolls back every long script, from now on.
-    pub fn stop_scripts(&self) {
-        self.is_stopping.store(true, SeqCst);
+    /// Kills and rolls back every long script, for as long as the daemon `is_stopping`.
+    pub fn stop_scripts(&self, is_stopping: bool) {
+        self.is_stopping.store(is_stopping, SeqCst);
         self.posts.iter().for_each(|post| _ = post.kill_flag.fetch_add(1, SeqCst));
     }
 
     /// Stops the scripts, then ends the threads. Not for a shard thread to call.
     pub fn stop(&self) {
-        self.stop_scripts();
+        self.stop_scripts(true);
         self.posts.iter().for_each(|post| post.inbox.send(Message::Stop));
         for thread in self.threads.lock().drain(..) {
             thread.join().expect("a shard thread does not panic");

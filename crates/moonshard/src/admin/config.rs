@@ -36,7 +36,7 @@ fn get(server: &Server, _: &mut Context<'_>, args: &[&[u8]], out: &mut RespWrite
 fn set(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let (pairs, []) = args[2..].as_chunks() else { return Err(CommandError::Syntax.into()) };
     server.reconfigure(context.tenant(), |config| apply(config, pairs))?;
-    out.ok();
+    super::persistence::confirm_settings(server, context, out);
     Ok(())
 }
 

@@ -133,12 +133,10 @@ fn memory(report: &mut Report<'_>) {
 }
 
 fn persistence(report: &mut Report<'_>) {
-    report.field("loading", 0);
-    report.field("async_loading", 0);
-    report.field("rdb_changes_since_last_save", report.tenant.totals()[Counter::Changes]);
-    report.field("rdb_bgsave_in_progress", 0);
-    report.field("aof_enabled", 0);
-    report.field("aof_rewrite_in_progress", 0);
+    if let Some(store) = report.server.persistence.store(report.tenant) {
+        let is_loading = report.tenant.unavailable() == Some(shards::Unavailable::Loading);
+        super::persistence::info(&store, is_loading, |name, value| report.field(name, value));
+    }
 }
 
 fn stats(report: &mut Report<'_>) {

@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod info;
 mod payloads;
+mod persistence;
 mod server;
 
 use std::sync::Arc;
@@ -35,7 +36,12 @@ mod prelude {
 pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
     let about_connections =
         [connection::commands(server), client::commands(), client_list::commands(), command::commands()];
-    let about_server = [config::commands(server), info::commands(server), server::commands(server)];
+    let about_server = [
+        config::commands(server),
+        info::commands(server),
+        persistence::commands(server),
+        server::commands(server),
+    ];
     let about_connections = about_connections.into_iter().flat_map(|family| Group::Connection.of(family));
     about_connections
         .chain(about_server.into_iter().flat_map(|family| Group::Server.of(family)))

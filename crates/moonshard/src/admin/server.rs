@@ -1,6 +1,9 @@
 //! `SHUTDOWN`, and clear answers for the parts of Redis that are left out.
 
+use tokio::sync::oneshot;
+
 use super::prelude::*;
+use crate::daemon::Stop;
 
 const NO_CLUSTER: &str = "ERR This instance has cluster support disabled";
 const NO_MODULES: &str = "ERR moonshard does not support modules";
@@ -26,13 +29,25 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
 }
 
 fn shutdown(server: &Server, context: &mut Context<'_>, args: &[&[u8]], _: &mut RespWriter) -> Outcome {
+    let has = |option| args[1..].iter().any(|word| is(word, option));
     match &args[1..] {
         [word] if is(word, "abort") => Err("ERR No shutdown in progress.")?,
-        words if words.iter().all(|word| ["nosave", "now", "force"].iter().any(|known| is(word, known))) => {}
+        _ if has("save") && has("nosave") => Err(CommandError::Syntax)?,
+        words
+            if words
+                .iter()
+                .all(|word| ["save", "nosave", "now", "force"].iter().any(|known| is(word, known))) => {}
         _ => Err(CommandError::Syntax)?,
     }
-    // Success is the connection closing as the daemon ends.
-    context.caller.wait = Some(Box::pin(std::future::pending()));
-    server.shutdown.notify_one();
+    let (refusal, refused) = oneshot::channel();
+    let saves = (has("save") || has("nosave")).then(|| has("save"));
+    _ = server.shutdown.send(Stop { saves, is_forced: has("force"), refusal: Some(refusal) });
+    context.caller.wait = Some(Box::pin(async move {
+        // Success is the connection closing as the daemon ends.
+        let Ok(()) = refused.await else { return std::future::pending().await };
+        let mut out = RespWriter::default();
+        out.error(b"ERR Errors trying to SHUTDOWN. Check logs.");
+        out
+    }));
     Ok(())
 }

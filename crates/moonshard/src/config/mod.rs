@@ -27,6 +27,7 @@ pub struct Config {
     pub client_query_buffer_limit: usize,
     pub loglevel: LevelFilter,
     pub list_compress_depth: usize,
+    pub persistence: crate::persistence::Settings,
     pub tenant: shards::Settings,
 }
 
@@ -45,6 +46,7 @@ impl Default for Config {
             client_query_buffer_limit: resp::Limits::MAX_REQUEST_BYTES,
             loglevel: LevelFilter::INFO,
             list_compress_depth: 0,
+            persistence: Default::default(),
             tenant: shards::Settings::default(),
         }
     }

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use shards::OutputLimit;
+use storage::SyncPolicy;
 use tracing::level_filters::LevelFilter;
 
 pub(super) trait Syntax<T> {
@@ -69,6 +70,43 @@ impl Syntax<usize> for Memory {
 
     fn show(&self, bytes: &usize) -> String {
         bytes.to_string()
+    }
+}
+
+pub(super) struct Fsync;
+
+impl Fsync {
+    const NAMES: [(&str, SyncPolicy); 3] =
+        [("everysec", SyncPolicy::EverySecond), ("always", SyncPolicy::Always), ("no", SyncPolicy::Never)];
+}
+
+impl Syntax<SyncPolicy> for Fsync {
+    fn read(&self, text: &str) -> Result<SyncPolicy, String> {
+        let found = Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        Ok(found.ok_or("argument(s) must be one of the following: everysec, always, no")?.1)
+    }
+
+    fn show(&self, policy: &SyncPolicy) -> String {
+        Self::NAMES.iter().filter(|(_, named)| named == policy).map(|(name, _)| *name).collect()
+    }
+}
+
+/// Pairs of seconds and changes, or nothing.
+pub(super) struct SavePoints;
+
+impl Syntax<Vec<(u64, u64)>> for SavePoints {
+    fn read(&self, text: &str) -> Result<Vec<(u64, u64)>, String> {
+        let numbers: Option<Vec<u64>> = text.split_whitespace().map(|word| word.parse().ok()).collect();
+        match numbers.as_deref().map(<[u64]>::as_chunks) {
+            Some((pairs, [])) if pairs.iter().all(|&[seconds, _]| seconds > 0) => {
+                Ok(pairs.iter().map(|&pair| pair.into()).collect())
+            }
+            _ => Err("Invalid save parameters".into()),
+        }
+    }
+
+    fn show(&self, points: &Vec<(u64, u64)>) -> String {
+        points.iter().map(|(seconds, changes)| format!("{seconds} {changes}")).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -1,13 +1,16 @@
 //! Every setting, declared once.
 //!
-//! A row whose field is under `tenant` is one that each tenant may override. The others are daemon-wide.
+//! A row whose field is under `tenant` or `persistence` is one that each tenant may override.
+//! The others are daemon-wide.
 
 use std::sync::LazyLock;
 
 use shards::Engine;
 
 use super::Config;
-use super::syntax::{Addresses, Integer, Level, Memory, Path, Plain, SubscriberLimit, Switch, Syntax, Time};
+use super::syntax::{
+    Addresses, Fsync, Integer, Level, Memory, Path, Plain, SavePoints, SubscriberLimit, Switch, Syntax, Time,
+};
 
 pub struct Setting {
     pub name: &'static str,
@@ -58,7 +61,7 @@ macro_rules! setting {
             help: $help,
             is_fixed: false,
             is_secret: false,
-            is_per_tenant: [$(stringify!($field)),+][0] == "tenant",
+            is_per_tenant: ["tenant", "persistence"].contains(&[$(stringify!($field)),+][0]),
             get: |config| $syntax.show(&config.$($field).+),
             set: |config, text| $syntax.read(text).map(|value| config.$($field).+ = value),
         }
@@ -96,6 +99,12 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("notify-keyspace-events", tenant.data.notify_keyspace_events, Plain, "The classes of keyspace notifications to publish"),
     setting!("slowlog-log-slower-than", tenant.slowlog_log_slower_than, Integer(-1..=i64::MAX), "Microseconds from which SLOWLOG keeps a request. -1 is never"),
     setting!("slowlog-max-len", tenant.slowlog_max_len, ANY, "How many requests SLOWLOG keeps"),
+
+    setting!("appendonly", persistence.appendonly, Switch, "Keep a journal, so that a crash loses no acknowledged write"),
+    setting!("appendfsync", persistence.appendfsync, Fsync, "When the journal is synced to the disk: always, everysec or no"),
+    setting!("save", persistence.save, SavePoints, "With no journal: pairs of seconds and changes after which a snapshot is saved"),
+    setting!("auto-aof-rewrite-percentage", persistence.rewrite_percentage, ANY, "Compact when the journal reaches this share of the snapshot's size. 0 is never"),
+    setting!("auto-aof-rewrite-min-size", persistence.rewrite_min_bytes, BYTES, "And only when the two together are larger than this"),
 
     setting!("proto-max-bulk-len", tenant.data.proto_max_bulk_len, REQUEST_BYTES, "The longest argument, and the longest string"),
     setting!("client-query-buffer-limit", client_query_buffer_limit, REQUEST_BYTES, "The largest request"),

@@ -64,6 +64,11 @@ impl Context<'_> {
         self.executor.db.select(database);
     }
 
+    /// Whether the command may leave its reply to a [wait](Caller::wait), as it may not inside `EXEC`.
+    pub fn may_wait(&self) -> bool {
+        !self.executor.in_transaction
+    }
+
     /// Reports work, in units of roughly one element handled, and gives way if it has gone on long.
     pub fn pace(&self, steps: usize) {
         self.executor.db.pace(steps);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use keyspace::Record;
 
 use super::output::Output;
-use super::{code, encode};
+use super::{CRC, code, encode};
 
 /// The versions that we write. The later is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,23 @@ impl Version {
     pub fn needed_for<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         if records.into_iter().any(Record::has_field_deadlines) { Self::V12 } else { Self::V11 }
     }
+
+    pub(crate) fn header(self) -> String {
+        format!("REDIS{:04}", self as u8)
+    }
+
+    /// The bits in which the checksums of two files differ, if only their versions do. The CRC is linear,
+    /// so this needs only how many bytes it covers.
+    pub(crate) fn checksum_difference(self, other: Self, bytes: u64) -> u64 {
+        const ZEROS: &[u8] = &[0; 1 << 14];
+        let start: Vec<u8> = self.header().bytes().zip(other.header().bytes()).map(|(a, b)| a ^ b).collect();
+        let (mut checksum, rest) = (CRC.digest(), bytes as usize - start.len());
+        checksum.update(&start);
+        (0..rest)
+            .step_by(ZEROS.len())
+            .for_each(|done| checksum.update(&ZEROS[..ZEROS.len().min(rest - done)]));
+        checksum.finalize()
+    }
 }
 
 /// Hands the sink pieces of up to 64 KB, so the sink needs no buffer. After an error the output is useless.
@@ -34,8 +51,14 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(sink: W, version: Version) -> io::Result<Self> {
         let mut out = Output::new(sink);
-        out.bytes(format!("REDIS{:04}", version as u8).as_bytes())?;
+        out.bytes(version.header().as_bytes())?;
         Ok(Self { out, version, database: None })
+    }
+
+    /// Lets the records of a later version through. The caller must then mend the header and the checksum.
+    #[inline]
+    pub(crate) fn allow(&mut self, version: Version) {
+        self.version = version;
     }
 
     /// A named value about the file. Servers pass over names that they do not know.
