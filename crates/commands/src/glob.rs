@@ -8,11 +8,11 @@ const MAX_STARS: usize = 1000;
 
 /// No pattern is malformed. As in Redis, only the empty pattern matches the empty text.
 pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
-    matches_paced(pattern, text, |_| {})
+    matches_paced(pattern, text, |_| true)
 }
 
-/// Tells `pace` how many bytes of the pattern each failed attempt has gone through.
-pub(crate) fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(usize)) -> bool {
+/// Tells `pace` how many bytes of the pattern each failed attempt has gone through, and gives up if it says so.
+pub(crate) fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(usize) -> bool) -> bool {
     if text.is_empty() {
         return pattern.is_empty();
     }
@@ -32,7 +32,9 @@ pub(crate) fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(u
         if accepted {
             (pattern, text) = (later_pattern, later_text);
         } else if let Some((after_star, tried)) = &mut attempt {
-            pace(after_star.len() - later_pattern.len());
+            if !pace(after_star.len() - later_pattern.len()) {
+                return false;
+            }
             *tried = &tried[1..];
             (pattern, text) = (*after_star, *tried);
         } else {

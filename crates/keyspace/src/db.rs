@@ -29,6 +29,9 @@ pub struct WrongType;
 /// Lets others use the thread in the middle of long work. The slices stay held.
 pub trait Pacer {
     fn give_way(&self);
+
+    /// Whether the running command is to be rolled back, with its reply, whatever it goes on to do.
+    fn is_called_off(&self) -> bool;
 }
 
 /// What has happened since the counts were last [taken](Db::take_counts).
@@ -62,6 +65,8 @@ pub struct Db {
     pub(crate) counts: Counts,
     pub(crate) rng: RefCell<Rng>,
     steps: Cell<usize>,
+    /// As of the last pause, until the rollback that it promises.
+    pub(crate) is_called_off: Cell<bool>,
     pacer: Option<Rc<dyn Pacer>>,
 }
 
@@ -86,6 +91,7 @@ impl Db {
             counts: Counts::default(),
             rng: RefCell::new(Rng::with_seed(seed)),
             steps: Cell::new(0),
+            is_called_off: Cell::new(false),
             pacer,
         }
     }
@@ -217,8 +223,17 @@ impl Db {
             self.steps.set(0);
             if let Some(pacer) = &self.pacer {
                 pacer.give_way();
+                self.is_called_off.set(pacer.is_called_off());
             }
         }
+    }
+
+    /// Like [`Self::pace`], for loops that a caller can make run far longer than the data is large. Once
+    /// this gives false, the loop may end with any result: the command will be rolled back.
+    #[inline]
+    pub fn goes_on(&self, steps: usize) -> bool {
+        self.pace(steps);
+        !self.is_called_off.get()
     }
 
     /// Ends a command that ran with `args`: removes the expired keys that it met and, unless it

@@ -237,6 +237,7 @@ impl Db {
         self.effects.truncate(savepoint.effects);
         self.events.get_mut().clear();
         self.lapsed.get_mut().clear();
+        self.is_called_off.set(false);
     }
 
     fn undo(&mut self, Change { site, key, inverse }: Change) {

@@ -44,10 +44,27 @@ pub(crate) fn before_zero<'a>(frame: &mut Frame, bytes: &'a [u8]) -> Result<&'a 
 
 /// Where `needle` first occurs in `haystack`.
 pub(crate) fn find_bytes(frame: &mut Frame, haystack: &[u8], needle: &[u8]) -> Result<Option<usize>, Raise> {
-    // A stride no shorter than the needle keeps the overlap, and so the whole search, linear.
-    let stride = PIECE_BYTES.max(needle.len());
-    for start in (0..=haystack.len()).step_by(stride) {
-        let window = &haystack[start..haystack.len().min(start + stride + needle.len())];
+    if needle.len() <= PIECE_BYTES {
+        return find_piece(frame, haystack, needle);
+    }
+    // Even preparing to search for a long needle takes long, so its head is found and its tail compared.
+    let (head, tail) = needle.split_at(PIECE_BYTES);
+    let (heads, mut start) = (&haystack[..haystack.len().saturating_sub(tail.len())], 0);
+    while let Some(offset) = find_piece(frame, &heads[start..], head)? {
+        start += offset;
+        let mut pieces = haystack[start + head.len()..][..tail.len()].chunks(PIECE_BYTES);
+        let differs = |piece: &[u8]| (pieces.next().unwrap_or_default() != piece).then_some(0);
+        if first_in_pieces(frame, tail, differs)? == tail.len() {
+            return Ok(Some(start));
+        }
+        start += 1;
+    }
+    Ok(None)
+}
+
+fn find_piece(frame: &mut Frame, haystack: &[u8], needle: &[u8]) -> Result<Option<usize>, Raise> {
+    for start in (0..=haystack.len()).step_by(PIECE_BYTES) {
+        let window = &haystack[start..haystack.len().min(start + PIECE_BYTES + needle.len())];
         let found = match *needle {
             [byte] => memchr::memchr(byte, window),
             _ => memmem::find(window, needle),

@@ -92,7 +92,7 @@ fn combine(db: &Db, operator: Operator, keys: &[&[u8]]) -> Result<Vec<u8>, Comma
     }
     let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
     let mut result = Vec::with_capacity(len);
-    while result.len() < len {
+    while result.len() < len && db.goes_on(1) {
         let (start, end) = (result.len(), len.min(result.len() + BLOCK_BYTES));
         let mut parts = sources.iter().map(|source| {
             db.pace(1 + (end - start) / BYTES_PER_STEP);

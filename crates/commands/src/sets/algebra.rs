@@ -47,7 +47,7 @@ fn to_value(db: &Db, members: &[Element<'_>]) -> Stored {
 fn union_value(db: &Db, sets: Operands<'_>) -> Stored {
     let (index, largest) = sets.iter().enumerate().max_by_key(|(_, set)| set.map(SetRef::len))?;
     let others = sets[..index].iter().chain(&sets[index + 1..]).flatten().flat_map(|set| set.iter());
-    let extended = (*largest)?.extended(others.inspect(|_| db.pace(2)), db.settings());
+    let extended = (*largest)?.extended(others.take_while(|_| db.goes_on(2)), db.settings());
     extended.or_else(|| to_value(db, &union(db, sets)))
 }
 
@@ -111,10 +111,11 @@ fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
 /// Walks the smallest set, and asks the others from the smallest up.
 fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = Element<'a>> {
     sets.sort_by_key(|set| set.map(SetRef::len));
-    sets[0].into_iter().flat_map(SetRef::iter).filter(move |member| {
-        db.pace(1);
-        sets[1..].iter().flatten().all(|&set| contains(db, set, member))
-    })
+    sets[0]
+        .into_iter()
+        .flat_map(SetRef::iter)
+        .take_while(|_| db.goes_on(1))
+        .filter(move |member| sets[1..].iter().flatten().all(|&set| contains(db, set, member)))
 }
 
 /// Faster than `collect`, which resumes the nested iterators for every member.
@@ -162,10 +163,9 @@ fn absent_from<'a>(
     set: SetRef<'a>,
     others: &[Option<SetRef<'_>>],
 ) -> impl Iterator<Item = Element<'a>> {
-    set.iter().filter(move |member| {
-        db.pace(1);
-        !others.iter().flatten().any(|&other| contains(db, other, member))
-    })
+    set.iter()
+        .take_while(|_| db.goes_on(1))
+        .filter(move |member| !others.iter().flatten().any(|&other| contains(db, other, member)))
 }
 
 fn total_len(sets: &[Option<SetRef<'_>>]) -> usize {
@@ -188,7 +188,7 @@ impl<'a> Distinct<'a> {
         let (mut members, mut index) =
             (Vec::<Element>::with_capacity(capacity), HashTable::with_capacity(capacity));
         let hasher = ahash::RandomState::new();
-        for set in sets.iter().flatten() {
+        for set in sets.iter().flatten().take_while(|_| db.goes_on(1)) {
             set.iter().for_each(|member| {
                 let hash = hasher.hash_one(&*member);
                 let is_same = |&(other, at): &(u64, usize)| other == hash && *members[at] == *member;

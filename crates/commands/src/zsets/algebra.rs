@@ -184,14 +184,13 @@ impl<'a> Request<'a> {
         let mut totals: Vec<Scored<'_>> = Vec::with_capacity(largest);
         let mut places = HashMap::with_capacity_and_hasher(largest, ahash::RandomState::new());
         for input in &self.inputs {
-            for (member, score) in input.elements() {
+            for (member, score) in input.elements().take_while(|_| self.db.goes_on(1)) {
                 let term = zero_for_nan(self.aggregate.term(score, input.weight));
                 let place = *places.entry(member).or_insert(totals.len());
                 match totals.get_mut(place) {
                     Some((_, total)) => *total = self.aggregate.combine(*total, term),
                     None => totals.push((member, term)),
                 }
-                self.db.pace(1);
             }
         }
         totals
@@ -200,31 +199,33 @@ impl<'a> Request<'a> {
     fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
         self.smallest_first();
         let (db, aggregate, first, others) = (self.db, self.aggregate, &self.inputs[0], &self.inputs[1..]);
-        first.elements().filter_map(move |(member, score)| {
-            db.pace(1 + others.len());
-            let mut total = zero_for_nan(aggregate.term(score, first.weight));
-            for other in others {
-                total = aggregate.combine(total, aggregate.term(other.score(member)?, other.weight));
-            }
-            Some((member, total))
-        })
+        first.elements().take_while(move |_| db.goes_on(1 + others.len())).filter_map(
+            move |(member, score)| {
+                let mut total = zero_for_nan(aggregate.term(score, first.weight));
+                for other in others {
+                    total = aggregate.combine(total, aggregate.term(other.score(member)?, other.weight));
+                }
+                Some((member, total))
+            },
+        )
     }
 
     /// Probes the other inputs for each member, unless it is less work to walk through them all.
     fn difference(&self) -> Vec<Scored<'_>> {
         let (first, others) = (&self.inputs[0], &self.inputs[1..]);
         if first.len().saturating_mul(others.len()) <= 2 * self.inputs.iter().map(Input::len).sum::<usize>() {
-            let is_alone = |(member, _): &Scored<'_>| {
-                self.db.pace(self.inputs.len());
-                others.iter().all(|other| other.score(member).is_none())
-            };
-            return first.elements().filter(is_alone).collect();
+            let is_alone =
+                |(member, _): &Scored<'_>| others.iter().all(|other| other.score(member).is_none());
+            return first
+                .elements()
+                .take_while(|_| self.db.goes_on(self.inputs.len()))
+                .filter(is_alone)
+                .collect();
         }
         let mut left: HashMap<_, _, ahash::RandomState> =
             first.elements().inspect(|_| self.db.pace(1)).collect();
-        for (member, _) in others.iter().flat_map(Input::elements) {
+        for (member, _) in others.iter().flat_map(Input::elements).take_while(|_| self.db.goes_on(1)) {
             left.remove(member);
-            self.db.pace(1);
         }
         left.into_iter().collect()
     }

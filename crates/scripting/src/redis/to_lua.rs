@@ -1,5 +1,8 @@
 //! The reply sink that builds Lua values, with no RESP in between.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use resp::number::DoubleText;
 use resp::{Protocol, Reply};
 use smallvec::SmallVec;
@@ -32,6 +35,7 @@ pub struct LuaReply {
     ceiling_bytes: usize,
     is_over_quota: bool,
     is_error: bool,
+    is_unwanted: Option<Rc<Cell<bool>>>,
 }
 
 impl LuaReply {
@@ -39,7 +43,21 @@ impl LuaReply {
     pub(super) fn new(mut frame: Frame<'static>) -> Self {
         let ceiling_bytes = frame.heap_bytes().saturating_add(frame.quota_bytes());
         let protocol = frame.session().protocol;
-        Self { frame, open: SmallVec::new(), protocol, ceiling_bytes, is_over_quota: false, is_error: false }
+        Self {
+            frame,
+            open: SmallVec::new(),
+            protocol,
+            ceiling_bytes,
+            is_over_quota: false,
+            is_error: false,
+            is_unwanted: None,
+        }
+    }
+
+    /// Makes the sink full once the flag is set, which cuts a long reply short. The host must then stop the run.
+    #[inline]
+    pub fn give_up_when(&mut self, flag: Rc<Cell<bool>>) {
+        self.is_unwanted = Some(flag);
     }
 
     #[inline]
@@ -78,7 +96,8 @@ impl LuaReply {
     /// Whether there is room for a value that holds `bytes`.
     #[inline]
     fn admits(&mut self, bytes: usize) -> bool {
-        self.is_over_quota |= self.frame.heap_bytes() + bytes > self.ceiling_bytes;
+        self.is_over_quota |= self.frame.heap_bytes() + bytes > self.ceiling_bytes
+            || self.is_unwanted.as_ref().is_some_and(|flag| flag.get());
         !self.is_over_quota
     }
 

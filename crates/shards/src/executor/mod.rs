@@ -27,6 +27,7 @@ use crate::pubsub::Outbox;
 use crate::schedule::fiber::{self, Fiber, Resumed};
 use crate::schedule::lane::Work;
 use crate::schedule::turns::TIME_SLICE;
+use crate::scripts::Warden;
 use crate::session::Session;
 use crate::shard::Shard;
 use crate::stats::Counter;
@@ -53,6 +54,7 @@ pub(crate) struct Turn {
     suspensions: Cell<u32>,
     /// What must happen before the suspended request is resumed.
     awaited: Cell<Option<Pin<Box<dyn Future<Output = ()>>>>>,
+    pub(crate) warden: Warden,
 }
 
 impl Turn {
@@ -98,6 +100,10 @@ impl Pacer for Turn {
         if self.is_used_up() {
             fiber::suspend();
         }
+    }
+
+    fn is_called_off(&self) -> bool {
+        self.warden.is_called_off.get()
     }
 }
 
@@ -214,6 +220,7 @@ impl Executor {
             }
             turn.suspensions.update(|count| count.saturating_add(1));
             turn.held.get().iter().for_each(|index| local.tenant.slices[index].lock.mark_suspended());
+            turn.warden.inspect(&shard, &local, turn.held.get(), turn.now());
             on_suspension();
             if turn.suspensions() > 1 {
                 shard.engine().width.widen();

@@ -70,10 +70,10 @@ fn kill(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
             .await;
         runs.retain(is_condemned);
         tenant.runs.wait_until(|| runs.iter().all(has_ended)).await;
-        if runs.is_empty() {
-            reply.error(NOT_BUSY.as_bytes())
-        } else {
+        if runs.iter().any(|run| run.progress().was_killed) {
             reply.ok()
+        } else {
+            reply.error(NOT_BUSY.as_bytes())
         }
         reply
     }));

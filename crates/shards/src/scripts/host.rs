@@ -1,31 +1,26 @@
 //! The server as one running script sees it: its commands, and the checks between its steps.
 
 use std::borrow::Cow;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use commands::flags::*;
 use commands::{Catalog, CommandError, Flags, Unmatched, printable};
 use keyspace::{SliceSet, Targets};
 use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Stop};
 
-use super::runs::Run;
+use super::warden::{Code, KILLED, Subject};
 use crate::blocking::time_out_at_once;
-use crate::clock::Moment;
 use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
 use crate::schedule::fiber;
 use crate::session::Caller;
 use crate::stats::Tally;
 use crate::table::{Action, Row};
 
-const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
-const STOPPING: &str = "ERR Script killed: the server is shutting down";
 const WRITE_AFTER_RANDOM: &str = "ERR Write commands not allowed after non deterministic commands. \
     Call redis.replicate_commands() at the start of the script to allow them.";
-const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
 /// Data that a script may always add with few arguments: one string of the largest size.
 const FREE_GROWTH_BYTES: usize = 512 << 20;
+/// After a write that adds or frees more than this, the clock is read.
+const SLOW_WRITE_BYTES: usize = 64 << 10;
 
 /// What is being run.
 #[derive(Clone, Copy)]
@@ -35,12 +30,23 @@ pub(super) enum Task<'a> {
     LoadLibrary,
 }
 
+impl Task<'_> {
+    #[inline]
+    fn code(self) -> Code {
+        match self {
+            Self::Call(Program::Script(script)) => Code::Script(script.digest()),
+            Self::Call(Program::Function(library, index)) => Code::Function(library.digest(), index),
+            Self::Compile => Code::Compile,
+            Self::LoadLibrary => Code::LoadLibrary,
+        }
+    }
+}
+
 pub(super) struct ScriptHost<'a> {
     executor: &'a mut Executor,
     caller: &'a mut Caller,
     catalog: &'a Catalog<Action>,
     task: Task<'a>,
-    started: Moment,
     /// Commands with any of these flags are refused, or need a closer look.
     pub(super) suspect: Flags,
     pub(super) is_read_only: bool,
@@ -53,8 +59,10 @@ pub(super) struct ScriptHost<'a> {
     written_bytes: usize,
     /// The tenant's data when the script started, once that has mattered.
     base_bytes: Option<usize>,
-    run: Option<Arc<Run>>,
-    kill_flag_seen: Option<u64>,
+    /// The data of the held slices after its last write.
+    last_used_bytes: Option<usize>,
+    /// The size of its Lua heap when it last polled.
+    heap_bytes: usize,
     suspensions_seen: u32,
     stop_reason: Option<Halt>,
     /// The latest error of a command. It is counted once it is clear that the script does not end with it.
@@ -71,8 +79,9 @@ impl<'a> ScriptHost<'a> {
     ) -> Self {
         let is_deterministic = executor.view.settings.deterministic_scripts;
         executor.is_under_way = true;
+        let subject = Subject { code: task.code(), client: caller.client.id, started: executor.turn.now() };
+        executor.turn.warden.begin(subject);
         Self {
-            started: executor.turn.now(),
             suspect: if is_deterministic { NO_SCRIPT | WRITE } else { NO_SCRIPT },
             is_read_only: false,
             is_deterministic,
@@ -81,8 +90,8 @@ impl<'a> ScriptHost<'a> {
             pending_before: executor.db.pending_bytes() + executor.outbox.memory_bytes(),
             written_bytes: 0,
             base_bytes: None,
-            run: None,
-            kill_flag_seen: None,
+            last_used_bytes: None,
+            heap_bytes: 0,
             suspensions_seen: executor.turn.suspensions(),
             stop_reason: None,
             uncounted_error: None,
@@ -123,9 +132,11 @@ impl<'a> ScriptHost<'a> {
     #[inline]
     pub(super) fn finish<T>(self, result: Result<T, Failure>) -> Result<T, Halt> {
         self.executor.db.limit_effect_targets(Targets::all());
-        if let Some(run) = &self.run {
-            self.set_busy(false);
-            self.caller.tenant.runs.remove(run);
+        let is_stopped = matches!(result, Err(Failure::Stopped));
+        // This also keeps a script that was about to be run again from outliving its kill.
+        if self.executor.turn.warden.end(&self.executor.local.tenant, self.executor.db.attached(), is_stopped)
+        {
+            return Err(KILLED.into());
         }
         result.map_err(|failure| match failure {
             Failure::Error(line) => Halt::Raised(line),
@@ -137,14 +148,6 @@ impl<'a> ScriptHost<'a> {
     fn stop(&mut self, reason: impl Into<Halt>) -> Stop {
         self.stop_reason.get_or_insert(reason.into());
         Stop
-    }
-
-    fn set_busy(&self, is_busy: bool) {
-        self.executor
-            .db
-            .attached()
-            .iter()
-            .for_each(|index| self.caller.tenant.slices[index].lock.set_busy(is_busy));
     }
 
     #[cold]
@@ -198,7 +201,14 @@ impl<'a> ScriptHost<'a> {
         }
         let settings = &self.executor.view.settings;
         let ceiling = if settings.maxmemory == 0 { FREE_GROWTH_BYTES } else { 0 };
-        if db.memory_bytes() + db.retained_bytes() > ceiling { self.check_growth() } else { Ok(()) }
+        let used_bytes = db.memory_bytes() + db.retained_bytes();
+        // A command such as `SETRANGE` can take long with short arguments and a short reply.
+        let last_bytes = self.last_used_bytes.replace(used_bytes);
+        let was_slow = used_bytes.abs_diff(last_bytes.unwrap_or(used_bytes)) > SLOW_WRITE_BYTES;
+        if used_bytes > ceiling {
+            self.check_growth()?;
+        }
+        if was_slow { self.give_way() } else { Ok(()) }
     }
 
     /// Short arguments can make much data, as with `SETRANGE` and `COPY`, so that is bounded too.
@@ -218,74 +228,26 @@ impl<'a> ScriptHost<'a> {
 
     /// Whether it has been killed or has run out of time, as of the last reading of the clock.
     fn check_alive(&mut self) -> Result<(), Stop> {
-        let shard = &self.executor.shard;
-        let kill_flag = shard.engine().post(shard.index()).kill_flag.load(SeqCst);
-        if self.kill_flag_seen.replace(kill_flag) != Some(kill_flag) {
-            if shard.engine().is_stopping() {
-                return Err(self.stop(STOPPING));
-            }
-            if self.run.as_ref().is_some_and(|run| run.is_condemned()) {
-                return Err(self.stop(KILLED));
-            }
-        }
-        let (age, timeout) =
-            (self.executor.turn.now() - self.started, self.executor.view.settings.script_timeout);
-        if matches!(self.task, Task::LoadLibrary) && age > LOAD_TIMEOUT {
-            return Err(self.stop("ERR FUNCTION LOAD timeout"));
-        }
-        if !timeout.is_zero() && age > timeout {
-            return Err(self.stop(format!(
-                "ERR Script killed: it ran longer than its time limit of {timeout:?} (script-timeout)"
-            )));
-        }
-        Ok(())
+        let Executor { shard, turn, view, .. } = &*self.executor;
+        let verdict = || turn.warden.verdict(shard, view.settings.script_timeout, turn.now());
+        turn.warden.take_reason().or_else(verdict).map_or(Ok(()), |reason| Err(self.stop(reason)))
     }
 
-    /// Lets go of what it does not need, and shows itself to `SCRIPT RUNNING` and `SCRIPT KILL`.
-    fn report(&mut self, heap_bytes: Option<usize>) {
+    /// Lets go of what it does not need, now that it is known to be slow.
+    fn settle(&mut self) {
         self.executor.refresh();
         self.executor.keep_only(self.executor.in_use());
-        let limit = self.executor.view.settings.lua_time_limit;
-        let is_overdue = !limit.is_zero() && self.executor.turn.now() - self.started > limit;
-        if is_overdue {
-            self.set_busy(true);
-        }
-        let (run, pending_bytes) = (self.run.take().unwrap_or_else(|| self.register()), self.pending_bytes());
-        let mut progress = run.progress.lock();
-        progress.slices = self.executor.db.attached();
-        progress.memory_bytes = heap_bytes.map_or(progress.memory_bytes, |bytes| bytes + pending_bytes);
-        let was_overdue = std::mem::replace(&mut progress.is_overdue, is_overdue);
-        drop(progress);
-        if is_overdue && !was_overdue {
-            let tenant = self.caller.tenant.name();
-            tracing::warn!(
-                tenant,
-                script = run.name,
-                "a script is past lua-time-limit; SCRIPT KILL can stop it"
-            );
-            self.caller.tenant.runs.changed.notify_waiters();
-        }
-        self.run = Some(run);
     }
 
-    fn register(&self) -> Arc<Run> {
-        self.caller.tenant.runs.add(Run {
-            name: self.name(),
-            is_function: matches!(self.task, Task::Call(Program::Function(..))),
-            client: self.caller.client.id,
-            thread: self.executor.shard.index(),
-            started: self.started,
-            progress: Default::default(),
-            is_condemned: false.into(),
-        })
-    }
-
-    fn name(&self) -> String {
-        match self.task {
-            Task::Call(Program::Script(script)) => script.digest().to_string(),
-            Task::Call(Program::Function(library, index)) => library.functions()[index].name.clone(),
-            Task::Compile | Task::LoadLibrary => "(loading)".into(),
+    /// Suspends it if its time slice is over.
+    fn give_way(&mut self) -> Result<(), Stop> {
+        if self.executor.turn.is_used_up() {
+            self.settle();
+            self.executor.turn.warden.memory_bytes.set(self.heap_bytes + self.pending_bytes());
+            fiber::suspend();
+            self.suspensions_seen = self.executor.turn.suspensions();
         }
+        self.check_alive()
     }
 
     /// Handles a command that has not replied.
@@ -325,7 +287,17 @@ impl Host for ScriptHost<'_> {
             return Err(self.reject(Some(index), objection));
         }
         self.executor.local.stats.tally(index, Tally::Calls, 1);
-        if let Err(halt) = self.dispatch(row, args, out) {
+        if !flags.contains(FAST) {
+            out.give_up_when(self.executor.turn.warden.is_called_off.clone());
+        }
+        let outcome = self.dispatch(row, args, out);
+        // A long command has given way, and may have been cut short by a kill.
+        if self.suspensions_seen != self.executor.turn.suspensions() {
+            self.suspensions_seen = self.executor.turn.suspensions();
+            self.check_alive()?;
+            self.settle();
+        }
+        if let Err(halt) = outcome {
             self.recover(index, halt, out)?;
         }
         if flags.contains(WRITE) {
@@ -338,22 +310,12 @@ impl Host for ScriptHost<'_> {
         if self.is_deterministic && flags.contains(UNORDERED) {
             out.sort_strings();
         }
-        // A long command has given way, and a kill may have come meanwhile.
-        if self.suspensions_seen != self.executor.turn.suspensions() {
-            self.suspensions_seen = self.executor.turn.suspensions();
-            self.report(None);
-            self.check_alive()?;
-        }
         Ok(())
     }
 
     fn poll(&mut self, heap_bytes: usize) -> Result<(), Stop> {
-        if self.executor.turn.is_used_up() {
-            self.report(Some(heap_bytes));
-            fiber::suspend();
-            self.suspensions_seen = self.executor.turn.suspensions();
-        }
-        self.check_alive()
+        self.heap_bytes = heap_bytes;
+        self.give_way()
     }
 
     #[inline]
@@ -368,7 +330,7 @@ impl Host for ScriptHost<'_> {
             ($level:ident) => {
                 tracing::$level!(
                     tenant = self.caller.tenant.name(),
-                    script = self.name(),
+                    script = self.task.code().name(&self.caller.tenant),
                     "{:?}",
                     printable(message)
                 )

@@ -7,11 +7,13 @@ mod host;
 mod registry;
 mod runs;
 mod sources;
+mod warden;
 mod workshop;
 
 pub use functions::RestorePolicy;
 pub(crate) use runs::{Run, Runs};
 pub(crate) use sources::{compile, sources};
+pub(crate) use warden::Warden;
 pub(crate) use workshop::Workshop;
 
 use crate::table::Row;

@@ -16,6 +16,7 @@ pub(crate) struct Progress {
     /// It is past `lua-time-limit`.
     pub(crate) is_overdue: bool,
     pub(crate) has_ended: bool,
+    pub(crate) was_killed: bool,
 }
 
 /// One run. A kill names it, and so can never hit a later one.
@@ -56,10 +57,15 @@ impl Runs {
         self.running.lock().push_mut(Arc::new(run)).clone()
     }
 
-    pub(super) fn remove(&self, run: &Arc<Run>) {
-        run.progress.lock().has_ended = true;
+    /// Returns whether it was killed: condemned, and stopped before it could return.
+    pub(super) fn remove(&self, run: &Arc<Run>, is_stopped: bool) -> bool {
+        let was_killed = is_stopped && run.is_condemned();
+        let mut progress = run.progress.lock();
+        (progress.has_ended, progress.was_killed) = (true, was_killed);
+        drop(progress);
         self.running.lock().retain(|running| !Arc::ptr_eq(running, run));
         self.changed.notify_waiters();
+        was_killed
     }
 
     /// Oldest first.
