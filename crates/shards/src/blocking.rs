@@ -141,11 +141,16 @@ impl Executor {
             let kind = self.db.peek(&ready.key).map(Record::kind);
             let Some(waiter) = interest.next_waiter(ready, from, kind.is_some()) else { break };
             from = waiter.ticket + 1;
-            if kind == Some(waiter.block.kind) || waiter.block.wakes_on_removal {
+            // Serving one waiter may pop or expire another key. That feeds nobody, so those who wait
+            // on that key have not had their slices taken, and lose nothing by it.
+            let is_held = waiter.slices.without(self.db.attached()).is_empty();
+            if is_held && (kind == Some(waiter.block.kind) || waiter.block.wakes_on_removal) {
                 self.retry(&waiter, more);
             }
             self.db.pace(16);
         }
+        // If the key was found expired, no later command may be left to remove it without its slice.
+        self.db.rollback_to(Savepoint::default());
         self.db.select(own_database);
     }
 

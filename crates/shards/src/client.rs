@@ -98,6 +98,8 @@ impl Client {
     /// Has its connection closed.
     pub fn kill(&self) {
         self.is_killed.store(true, Release);
+        // Its thread may take a while to notice, and it must take no element meanwhile.
+        self.unblock(None);
         self.waker.wake();
     }
 

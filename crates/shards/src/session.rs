@@ -124,6 +124,17 @@ impl Caller {
         out.set_protocol(protocol);
     }
 
+    /// Drops the reply that its wait will give.
+    #[cold]
+    pub(crate) fn mute_wait(&mut self) {
+        if let Some(wait) = self.wait.take() {
+            self.wait = Some(Box::pin(async {
+                wait.await;
+                RespWriter::default()
+            }));
+        }
+    }
+
     /// Shows the connection's present state to `CLIENT LIST`.
     #[inline]
     pub(crate) fn publish(&self, at: Moment, input_bytes: usize, out: &RespWriter) {

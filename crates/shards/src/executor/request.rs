@@ -68,6 +68,7 @@ impl Executor {
         self.local.stats.add(Counter::Requests, 1);
         if caller.reply_mode != ReplyMode::On {
             out.truncate(if is_push { out.len() } else { reply_start });
+            caller.mute_wait();
             caller.reply_mode = match caller.reply_mode {
                 ReplyMode::Skip(1) => ReplyMode::On,
                 ReplyMode::Skip(left) => ReplyMode::Skip(left - 1),

@@ -50,7 +50,7 @@ impl Job {
     /// How long it may keep slices while it waits behind a suspended holder. This starts at nothing, and
     /// grows only as successive holders get in its way, so that a stream of slow scripts cannot starve it.
     fn patience(&self) -> Duration {
-        Duration::from_millis((1 << self.setbacks.min(9)) - 1)
+        Duration::from_millis((1 << self.setbacks.min(20)) - 1)
     }
 }
 
