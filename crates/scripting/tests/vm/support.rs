@@ -1,7 +1,5 @@
 //! A mock host, and ways to run Lua against it.
 
-#![allow(dead_code, reason = "each test file uses a part of this")]
-
 use std::collections::HashMap;
 
 use moonshard_scripting::{

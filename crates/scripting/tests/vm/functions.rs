@@ -1,9 +1,7 @@
 //! Libraries of functions: loading, calling, and telling whether they keep state.
 
-mod support;
-
+use crate::support::{Lua, show};
 use moonshard_scripting::{Failure, Function, Library, Limit, Program, ScriptFlags};
-use support::{Lua, show};
 
 fn library(lua: &mut Lua, body: &str) -> Library {
     lua.load(&format!("#!lua name=shop\nlocal register = redis.register_function {body}")).unwrap()

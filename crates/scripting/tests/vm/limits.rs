@@ -1,9 +1,7 @@
 //! Any script can be stopped, none can outgrow its quota, and the state goes on afterwards.
 
-mod support;
-
+use crate::support::{Lua, on_script_stack};
 use moonshard_scripting::{Failure, Limit};
-use support::{Lua, on_script_stack};
 
 const QUOTA_BYTES: usize = 4 << 20;
 
@@ -204,6 +202,7 @@ fn library_functions_poll_in_proportion_to_their_work() {
         "s:lower()",
         "s:reverse()",
         "s:find('12', 1, true)",
+        "s:find(s, 1, true)",
         "s:find('%s')",
         "s:format()",
         "('%q'):format(s)",
@@ -249,6 +248,18 @@ fn library_functions_end_at_the_quota() {
     assert_eq!(lua.eval("return (''):rep(2 ^ 31 - 1)"), "$0");
     assert_eq!(lua.host.polls, 0);
     assert_eq!(lua.eval("local s = ('x'):rep(1e6) for i = 1, 20 do s:upper() end return #s"), ":1000000");
+}
+
+#[test]
+fn a_long_needle_is_found_in_pieces() {
+    for (tail_bytes, expected) in [(1, "*2 :4 :16388"), (16384, "*2 :4 :32771"), (20000, "*2 :4 :36387")] {
+        let source = format!(
+            "local needle = ('a'):rep(16383 + {tail_bytes}) .. 'b'
+            assert(not needle:sub(2):find(needle, 1, true) and not ('a'):rep(#needle + 2):find(needle, 1, true))
+            return {{('aaa' .. needle):find(needle, 1, true)}}"
+        );
+        assert_eq!(Lua::default().eval(&source), expected);
+    }
 }
 
 #[test]

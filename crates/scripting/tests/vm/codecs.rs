@@ -1,10 +1,8 @@
 //! cjson and cmsgpack agree with independent implementations, and survive damaged input.
 
-mod support;
-
+use crate::support::{Lua, check};
 use fastrand::Rng;
 use serde_json::{Value, json};
-use support::{Lua, check};
 
 fn text(random: &mut Rng) -> String {
     let awkward = ['a', 'z', ' ', '"', '\\', '/', '\n', '\t', '\0', '\u{1f}', '\u{7f}', 'é', '€', '🌙'];

@@ -1,10 +1,8 @@
 //! Scripts see what they would on Redis: arguments, replies both ways, errors and the `redis` library.
 
-mod support;
-
+use crate::support::{Lua, check, every_kind_of_reply, show};
 use moonshard_scripting::{Digest, Program, Script, ScriptFlags};
 use resp::{Protocol, RespWriter};
-use support::{Lua, check, every_kind_of_reply, show};
 
 #[test]
 fn keys_and_arguments_belong_to_one_run() {

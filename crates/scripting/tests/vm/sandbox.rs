@@ -1,9 +1,7 @@
 //! The weaknesses of stock Lua are closed, and no run leaves anything behind for the next.
 
-mod support;
-
+use crate::support::{Lua, check, on_script_stack};
 use moonshard_scripting::{Digest, Vm};
-use support::{Lua, check, on_script_stack};
 
 #[test]
 fn nothing_reaches_the_host_or_runs_unobserved() {

@@ -1,0 +1,8 @@
+//! Tests of a Lua state against a mock host.
+
+mod codecs;
+mod eval;
+mod functions;
+mod limits;
+mod sandbox;
+mod support;
