@@ -1,6 +1,18 @@
 //! Tests of the real binary, over the wire. They are one program because each would take long to link.
 
+mod blocking;
 mod cases;
+mod clients;
+mod concurrency;
 mod harness;
 mod info;
+mod lifecycle;
+mod manual;
+mod memory;
 mod pause;
+mod probes;
+mod protocol;
+mod pubsub;
+mod runaways;
+mod script_control;
+mod transactions;
