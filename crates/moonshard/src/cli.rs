@@ -65,7 +65,7 @@ pub fn main() -> ExitCode {
             return BAD_CONFIGURATION.into();
         }
     };
-    tracing_subscriber::fmt().with_max_level(config.loglevel).with_target(false).init();
+    tracing_subscriber::fmt().with_max_level(config.loglevel).with_target(false).with_ansi(false).init();
     match Daemon::start(config) {
         Ok(daemon) => u8::from(!daemon.run()).into(),
         Err(error) => {
