@@ -8,7 +8,7 @@ use super::Executor;
 const LOOKAHEAD: usize = 32;
 /// With two shards, requests that take less than this gain too little from running in parallel to pay for
 /// their session's trips between the threads.
-const QUICK_NANOS: u64 = 3000;
+const QUICK_NANOS: u64 = 5000;
 
 impl Executor {
     /// Whether the tenant's pipelines are better run in one place, on all the slices that they need. The
