@@ -78,3 +78,17 @@ fn a_subscriber_that_does_not_read_is_dropped_and_one_that_does_is_not() {
     });
     assert_eq!(publisher.figure("client_output_buffer_limit_disconnections"), 1);
 }
+
+#[test]
+fn a_slow_match_of_patterns_gives_way_and_can_be_killed() {
+    let daemon = Daemon::with_shards(1);
+    let slow = format!("PSUBSCRIBE *{}b", "?".repeat(500_000));
+    let [_slow, mut listener] = [&slow, "PSUBSCRIBE x*"].map(|line| subscriber(&daemon, line));
+    let [mut publisher, mut operator] = [(); 2].map(|()| daemon.connect());
+    publisher.send_eval("redis.call('publish', ('a'):rep(1e6), 'never')", "0");
+    operator.wait_for_script();
+    operator.check("SCRIPT KILL SHARD 0", "+OK");
+    publisher.expect(KILLED);
+    publisher.check(&format!("PUBLISH {} heard", "x".repeat(100)), ":1");
+    assert_eq!(text(&listener.receive().items()[3]), "heard");
+}

@@ -11,8 +11,13 @@ pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     matches_paced(pattern, text, |_| true)
 }
 
+/// For a pattern and a text that may both be long: it gives way to other work, and to a kill.
+pub fn matches_giving_way(db: &keyspace::Db, pattern: &[u8], text: &[u8]) -> bool {
+    matches_paced(pattern, text, |bytes| db.goes_on(bytes / 16))
+}
+
 /// Tells `pace` how many bytes of the pattern each failed attempt has gone through, and gives up if it says so.
-pub(crate) fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(usize) -> bool) -> bool {
+fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(usize) -> bool) -> bool {
     if text.is_empty() {
         return pattern.is_empty();
     }

@@ -117,15 +117,9 @@ fn publish(
         out.count(executor.broadcast(scope, channel, payload));
         return Ok(());
     }
-    out.count(
-        caller
-            .tenant
-            .channels
-            .read()
-            .audience(scope, channel)
-            .map(|(_, subscribers)| subscribers.len())
-            .sum(),
-    );
+    let mut count = 0;
+    caller.tenant.for_audience(&executor.db, scope, channel, |_, subscribers| count += subscribers.len());
+    out.count(count);
     executor.collect_events();
     executor.outbox.push(Outgoing::Message { scope, channel: channel.into(), payload: payload.into() });
     Ok(())
@@ -135,11 +129,12 @@ fn channels(scope: Scope, context: &mut Context<'_>, args: &[&[u8]], out: &mut d
     if args.len() > 3 {
         return Err(CommandError::arity(scope.word(["pubsub|channels", "", "pubsub|shardchannels"])).into());
     }
-    let channels = context.tenant().channels.read();
-    let is_wanted = |name: &[u8]| args.get(2).is_none_or(|pattern| glob::matches(pattern, name));
-    let names: Vec<_> = channels.of(scope).keys().filter(|name| is_wanted(name)).collect();
+    let mut names = context.tenant().subscribed_names(scope);
+    if let Some(pattern) = args.get(2) {
+        names.retain(|name| glob::matches_giving_way(&context.executor.db, pattern, name));
+    }
     out.array(names.len());
-    names.into_iter().for_each(|name| out.bulk(name));
+    names.iter().for_each(|name| out.bulk(name));
     Ok(())
 }
 

@@ -104,7 +104,7 @@ impl Executor {
     /// Returns how many subscriptions got the message.
     pub(super) fn broadcast(&self, scope: Scope, channel: &[u8], payload: &[u8]) -> usize {
         let mut count = 0;
-        for (pattern, subscribers) in self.local.tenant.channels.read().audience(scope, channel) {
+        self.local.tenant.for_audience(&self.db, scope, channel, |pattern, subscribers| {
             let kind = pattern.map_or(scope, |_| Scope::Pattern).word(["message", "pmessage", "smessage"]);
             count += subscribers.len();
             for client in subscribers.values() {
@@ -114,7 +114,7 @@ impl Executor {
                     pattern.into_iter().chain([channel, payload]).for_each(|part| out.bulk(part));
                 });
             }
-        }
+        });
         count
     }
 

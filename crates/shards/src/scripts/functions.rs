@@ -130,9 +130,13 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
         }
     }
     let is_wanted = |library: &&Library| {
-        pattern
-            .as_ref()
-            .is_none_or(|pattern| glob::matches(pattern, &library.name().as_bytes().to_ascii_lowercase()))
+        pattern.as_ref().is_none_or(|pattern| {
+            glob::matches_giving_way(
+                &context.executor.db,
+                pattern,
+                &library.name().as_bytes().to_ascii_lowercase(),
+            )
+        })
     };
     let libraries =
         context.executor.view.functions.libraries().map(|loaded| &loaded.library).filter(is_wanted);
