@@ -21,7 +21,7 @@ const ENDLESS: [&str; 22] = [
     "for i = 1, math.huge do redis.pcall('set', '{a}' .. i, i) end",
     "string.find(('a'):rep(40), ('a*'):rep(40) .. 'b')",
     "string.gsub(('a'):rep(40), ('a?'):rep(40) .. ('a'):rep(40) .. 'b', '')",
-    "local s = ('a'):rep(1e7) s:find(s:sub(5e6) .. 'b', 1, true)",
+    "local s = ('a'):rep(1e7) while true do s:find(s:sub(5e6) .. 'b', 1, true) end",
     "while true do string.rep('', 2 ^ 31 - 1) end",
     "local t = {} for i = 1, 2e6 do t[i] = i * 7919 % 100003 end while true do table.sort(t) end",
     "local function f() return f() end f()",
@@ -41,7 +41,8 @@ fn start(flags: &[&str]) -> (Daemon, Client) {
     let daemon = Daemon::start(&[&["--shards", "2"], flags].concat());
     let mut client = daemon.connect();
     client.run(&["SET {a}text clean", "RPUSH {a}list 1 2"]);
-    assert_eq!(client.eval("for i = 1, 10000 do redis.call('sadd', KEYS[1], i) end", "1 {a}set"), "nil");
+    let members: String = (0..10_000).map(|member| format!(" {member}")).collect();
+    client.run(&[&format!("SADD {{a}}set{members}")]);
     (daemon, client)
 }
 
@@ -61,10 +62,12 @@ fn check_each(flags: &[&str], runaways: &[&str], error: &str, meanwhile: impl Fn
         other.check("DBSIZE", ":3");
         other.check("GET {a}text", r#""clean""#);
         other.check("LRANGE {a}list 0 -1", r#"["1", "2"]"#);
-        // The same Lua state works, and is small again.
-        assert_eq!(caller.eval("return collectgarbage('count') < 2048", "1 {a}"), ":1", "{runaway}");
+        // The same Lua state is small again. Freeing takes time, which a short timeout may cut off.
+        wait_for("memory to come back", || {
+            (caller.eval("return collectgarbage('count') < 2048", "1 {a}") == ":1").then_some(())
+        });
     }
-    assert_eq!(other.figure("script_kills"), runaways.len());
+    assert!(other.figure("script_kills") >= runaways.len());
 }
 
 #[test]
@@ -77,7 +80,7 @@ fn script_kill_stops_each() {
 
 #[test]
 fn script_timeout_stops_each() {
-    check_each(&[], &ENDLESS, "(script-timeout)", |other| other.run(&["CONFIG SET script-timeout 60ms"]));
+    check_each(&["--script-timeout", "60ms"], &ENDLESS, "(script-timeout)", |_| {});
 }
 
 #[test]

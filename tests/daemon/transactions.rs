@@ -75,3 +75,19 @@ fn a_transaction_that_meets_a_busy_slice_leaves_nothing() {
     assert_has(&client.ask("EXEC"), "-EXECABORT Transaction discarded because of: BUSY");
     client.check(&format!("GET {free}"), "nil");
 }
+
+#[test]
+fn running_a_transaction_again_does_not_revive_a_killed_script() {
+    let (daemon, [low, high]) = (Daemon::with_shards(2), [0, 1].map(|shard| key_on(shard, 2)));
+    let [mut client, mut other, mut operator] = [(); 3].map(|()| daemon.connect());
+    let reach = format!("EVAL \"return redis.call('incr', '{high}')\" 1 {low}");
+    client.run(&["MULTI", &format!("EVAL 'while true do end' 1 {low}"), &reach]);
+    client.send("EXEC");
+    operator.wait_for_script();
+    other.send_eval("while true do end", &format!("1 {high}"));
+    wait_for("both", || (operator.query("SCRIPT RUNNING").items().len() == 2).then_some(()));
+    operator.check("SCRIPT KILL SHARD 0", "+OK");
+    operator.wait_for_figure("script_reruns", 1);
+    operator.check("SCRIPT KILL SHARD 1", "+OK");
+    client.expect(&format!("[{KILLED}, :1]"));
+}

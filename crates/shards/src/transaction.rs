@@ -1,5 +1,7 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -40,6 +42,8 @@ pub(crate) struct Transaction {
     pub(crate) flags: Flags,
     slices: SliceSet,
     is_doomed: bool,
+    /// By position, the errors of scripts that have been killed. A second run must not revive them.
+    killed: RefCell<BTreeMap<usize, Vec<u8>>>,
 }
 
 impl Transaction {
@@ -156,11 +160,20 @@ impl Executor {
     ) -> Outcome {
         let shard = self.shard.clone();
         out.array(transaction.len());
-        for (index, args) in transaction.iter() {
+        for (position, (index, args)) in transaction.iter().enumerate() {
+            if let Some(line) = transaction.killed.borrow().get(&position) {
+                out.error(line);
+                continue;
+            }
             self.refresh();
             match self.execute(caller, &shard.engine().catalog().commands()[index], &args, out) {
                 Ok(()) => {}
                 Err(Halt::Error(CommandError::WouldBlock(block))) => time_out_at_once(&block, out),
+                Err(halt @ Halt::Killed(_)) => {
+                    let line = halt.into_line();
+                    self.fail(index, &line, out);
+                    transaction.killed.borrow_mut().insert(position, line.into_owned());
+                }
                 Err(halt @ (Halt::Error(_) | Halt::Raised(_))) => self.fail(index, &halt.into_line(), out),
                 Err(halt) => return Err(halt),
             }
@@ -182,6 +195,7 @@ fn multi(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcom
         flags: NONE,
         slices: SliceSet::EMPTY,
         is_doomed: false,
+        killed: RefCell::default(),
     });
     out.ok();
     Ok(())

@@ -19,6 +19,8 @@ pub enum Halt {
     Error(CommandError),
     /// A script failed, with this error line.
     Raised(Vec<u8>),
+    /// A script was stopped, by request or by a limit, and has been undone.
+    Killed(CommandError),
     /// It is not allowed to run, and nothing of the request is to remain.
     Refused(CommandError),
     /// It is to be rolled back, and run again once these slices are held.
@@ -34,7 +36,7 @@ impl<E: Into<CommandError>> From<E> for Halt {
 impl Halt {
     pub(crate) fn into_line(self) -> Cow<'static, [u8]> {
         match self {
-            Self::Error(error) | Self::Refused(error) => match error.into_text() {
+            Self::Error(error) | Self::Killed(error) | Self::Refused(error) => match error.into_text() {
                 Cow::Borrowed(text) => text.as_bytes().into(),
                 Cow::Owned(text) => text.into_bytes().into(),
             },

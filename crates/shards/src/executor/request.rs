@@ -94,7 +94,7 @@ impl Executor {
         let block = match self.execute(caller, row, args, out) {
             Ok(()) => None,
             Err(Halt::Error(CommandError::WouldBlock(block))) => Some(block),
-            Err(halt @ (Halt::Error(_) | Halt::Raised(_))) => {
+            Err(halt @ (Halt::Error(_) | Halt::Raised(_) | Halt::Killed(_))) => {
                 self.hold_for_waiters()?;
                 self.fail(index, &halt.into_line(), out);
                 None

@@ -195,8 +195,8 @@ impl Executor {
 
         let ending = match &outcome {
             Ok(()) if out.as_bytes().get(reply_start) != Some(&b'-') => Ending::Returned,
-            Ok(()) | Err(Halt::Raised(_)) => Ending::Failed,
-            Err(Halt::Error(_)) => Ending::Killed,
+            Ok(()) | Err(Halt::Error(_) | Halt::Raised(_)) => Ending::Failed,
+            Err(Halt::Killed(_)) => Ending::Killed,
             Err(Halt::Needs(_) | Halt::Refused(_)) => Ending::Rerun,
         };
         let is_atomic =

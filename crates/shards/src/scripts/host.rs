@@ -136,18 +136,22 @@ impl<'a> ScriptHost<'a> {
         // This also keeps a script that was about to be run again from outliving its kill.
         if self.executor.turn.warden.end(&self.executor.local.tenant, self.executor.db.attached(), is_stopped)
         {
-            return Err(KILLED.into());
+            return Err(Halt::Killed(KILLED.into()));
         }
         result.map_err(|failure| match failure {
             Failure::Error(line) => Halt::Raised(line),
-            Failure::Limit(limit) => limit.to_string().into(),
+            Failure::Limit(limit) => Halt::Killed(limit.to_string().into()),
             Failure::Stopped => self.stop_reason.expect("the host knows why it stopped the run"),
         })
     }
 
-    fn stop(&mut self, reason: impl Into<Halt>) -> Stop {
-        self.stop_reason.get_or_insert(reason.into());
+    fn stop(&mut self, reason: Halt) -> Stop {
+        self.stop_reason.get_or_insert(reason);
         Stop
+    }
+
+    fn kill(&mut self, reason: impl Into<CommandError>) -> Stop {
+        self.stop(Halt::Killed(reason.into()))
     }
 
     #[cold]
@@ -217,10 +221,10 @@ impl<'a> ScriptHost<'a> {
         let base_bytes = *self.base_bytes.get_or_insert(used_bytes);
         match settings.maxmemory {
             0 if used_bytes > (2 * base_bytes).saturating_add(settings.lua_memory) => {
-                Err(self.stop(Limit::Memory.to_string()))
+                Err(self.kill(Limit::Memory.to_string()))
             }
             1.. if used_bytes > settings.maxmemory.max(base_bytes).saturating_add(settings.lua_memory) => {
-                Err(self.stop("OOM Script killed: its writes went past maxmemory by more than lua-memory"))
+                Err(self.kill("OOM Script killed: its writes went past maxmemory by more than lua-memory"))
             }
             _ => Ok(()),
         }
@@ -230,7 +234,7 @@ impl<'a> ScriptHost<'a> {
     fn check_alive(&mut self) -> Result<(), Stop> {
         let Executor { shard, turn, view, .. } = &*self.executor;
         let verdict = || turn.warden.verdict(shard, view.settings.script_timeout, turn.now());
-        turn.warden.take_reason().or_else(verdict).map_or(Ok(()), |reason| Err(self.stop(reason)))
+        turn.warden.take_reason().or_else(verdict).map_or(Ok(()), |reason| Err(self.kill(reason)))
     }
 
     /// Lets go of what it does not need, now that it is known to be slow.
@@ -258,7 +262,7 @@ impl<'a> ScriptHost<'a> {
             Halt::Needs(slices) => {
                 return Err(self.stop(Halt::Needs(slices | self.executor.unobstructed())).into());
             }
-            Halt::Refused(_) => return Err(self.stop(halt).into()),
+            Halt::Killed(_) | Halt::Refused(_) => return Err(self.stop(halt).into()),
             Halt::Error(_) | Halt::Raised(_) => {
                 self.executor.local.stats.tally(index, Tally::Failed, 1);
                 return Err(self.error_reply(halt.into_line()));
