@@ -73,6 +73,33 @@ fn workloads(criterion: &mut Criterion) {
     }
 }
 
+/// Wall time for two connections of one tenant, on one shard and on two.
+fn scaling(criterion: &mut Criterion) {
+    let router = keyspace::Router::new(2, 0);
+    let slice = |key: &String| router.slice_of(key.as_bytes());
+    let workloads = Workload::all_in("workloads");
+    for (name, spans_shards) in [("fixed_window", false), ("transfer", true)] {
+        let workload = workloads.iter().find(|workload| workload.name == name).unwrap();
+        let [first, second] = [0, 1].map(|own| {
+            rig::pipelines_where(&workload.call(), |call| {
+                slice(&call[3]) == own && (!spans_shards || slice(&call[4]) != own)
+            })
+        });
+        let mut group =
+            criterion.benchmark_group(if spans_shards { "scaling/spanning" } else { "scaling/independent" });
+        for shards in [1, 2] {
+            let (rig, connections) = (Rig::new(shards), [(0, first.clone()), (shards - 1, second.clone())]);
+            rig.load_script(&workload.source);
+            group.throughput(Throughput::Elements(2 * PIPELINE as u64)).bench_function(
+                format!("{shards} shards"),
+                |bencher| {
+                    bencher.iter_custom(|rounds| rig.run(&connections, rounds as usize));
+                },
+            );
+        }
+    }
+}
+
 fn round_trip(criterion: &mut Criterion) {
     let folder = tempfile::tempdir().unwrap();
     let daemon =
@@ -86,5 +113,5 @@ fn round_trip(criterion: &mut Criterion) {
     running.join().unwrap();
 }
 
-criterion_group!(benches, parsing, commands, workloads, round_trip);
+criterion_group!(benches, parsing, commands, workloads, scaling, round_trip);
 criterion_main!(benches);

@@ -11,14 +11,20 @@ const LIMITS: Limits = Limits { bulk_bytes: 1 << 20, request_bytes: 1 << 20, aut
 
 /// Encoded pipelines of one command, with `__rand_int__` replaced as `redis-benchmark` does.
 pub fn pipelines(words: &[String]) -> Arc<[Vec<u8>]> {
+    pipelines_where(words, |_| true)
+}
+
+/// The same, of only those commands that `is_wanted` picks.
+pub fn pipelines_where(words: &[String], is_wanted: impl Fn(&[String]) -> bool) -> Arc<[Vec<u8>]> {
     let mut rng = fastrand::Rng::with_seed(1);
+    let mut fill_in = |word: &String| word.replace("__rand_int__", &format!("{:012}", rng.u32(..10_000)));
+    let mut commands = std::iter::repeat_with(|| words.iter().map(&mut fill_in).collect::<Vec<_>>())
+        .filter(|command| is_wanted(command));
     let mut pipeline = || {
         let mut wire = RespWriter::default();
-        for _ in 0..PIPELINE {
-            wire.array(words.len());
-            words.iter().for_each(|word| {
-                wire.text(&word.replace("__rand_int__", &format!("{:012}", rng.u32(..10_000))))
-            });
+        for command in commands.by_ref().take(PIPELINE) {
+            wire.array(command.len());
+            command.iter().for_each(|word| wire.text(word));
         }
         wire.as_bytes().to_vec()
     };

@@ -6,7 +6,7 @@ use testkit::Endpoint;
 
 use crate::load::Load;
 use crate::report::{Comparison, is_picked};
-use crate::server::{Product, Server};
+use crate::server::{NO_JOURNAL, Product, Server};
 
 const SIZES: [usize; 3] = [10, 10_000, 1_000_000];
 /// CPU time for one measurement.
@@ -78,7 +78,8 @@ pub fn run(filters: &[String]) {
     let mut table = Comparison::new("Thousand calls per CPU second");
     for (family, add, commands) in FAMILIES.into_iter().filter(|(family, ..)| is_picked(filters, family)) {
         for size in SIZES {
-            let servers = Product::ALL.map(|product| filled(product, add, size));
+            let servers = Product::ALL.map(|product| Server::start(product, NO_JOURNAL));
+            servers.iter().for_each(|server| server.fill(add, size));
             for command in commands {
                 let line = command.replace('?', "__rand_int__").replace('#', &size.to_string());
                 let load = load_for(&servers[Product::Redis as usize], &line, size);
@@ -90,23 +91,6 @@ pub fn run(filters: &[String]) {
         }
     }
     table.finish();
-}
-
-fn filled(product: Product, add: &str, size: usize) -> Server {
-    const STEP: usize = 50_000;
-    let (server, script) = (
-        Server::start(product, &[]),
-        format!(
-            "for i = ARGV[1] + 0, ARGV[2] - 1 do local n = string.format('%012d', i) redis.call({add}) end"
-        ),
-    );
-    for start in (0..size).step_by(STEP) {
-        let [start, end] = [start, size.min(start + STEP)].map(|bound| bound.to_string());
-        let reply =
-            server.connect().call(&[b"EVAL", script.as_bytes(), b"0", start.as_bytes(), end.as_bytes()]);
-        assert!(!reply.is_error(), "{reply}");
-    }
-    server
 }
 
 /// As many calls as fit the budget on `server`.

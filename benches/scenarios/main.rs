@@ -4,9 +4,14 @@
 //! and `redis-benchmark` are found on the `PATH`.
 
 mod families;
+mod latency;
 mod load;
+mod memory;
 mod report;
+mod scale;
 mod server;
+#[path = "../workload.rs"]
+mod workload;
 mod workloads;
 
 /// Gets the words that follow its name.
@@ -16,6 +21,9 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("workloads", "the scripts in benches/workloads, pipelined", workloads::pipelined),
     ("unpipelined", "the same, and GET and SET, with no pipeline", workloads::unpipelined),
     ("families", "plain commands on 10, 10,000 and 1,000,000 elements", families::run),
+    ("latency", "round trips on one connection", latency::run),
+    ("memory", "resident bytes for each key or element", memory::run),
+    ("scale", "16 shards, 10,000 connections and ten million keys", scale::run),
 ];
 
 fn main() {

@@ -10,6 +10,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use testkit::{Client, Endpoint};
 
+pub const NO_JOURNAL: &[&str] = &["--appendonly", "no"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
     Moonshard,
@@ -60,6 +62,28 @@ impl Server {
 
     pub fn connect(&self) -> Client {
         Client::connect(self.port)
+    }
+
+    /// Makes `count` calls with the Lua arguments `add`, where `i` counts and `n` is `i` as `__rand_int__` is
+    /// padded.
+    pub fn fill(&self, add: &str, count: usize) {
+        const STEP: usize = 2000;
+        let script = format!(
+            "for i = ARGV[1] + 0, ARGV[2] - 1 do local n = string.format('%012d', i) redis.call({add}) end"
+        );
+        let mut client = self.connect();
+        for start in (0..count).step_by(STEP) {
+            let [start, end] = [start, count.min(start + STEP)].map(|bound| bound.to_string());
+            let reply = client.call(&[b"EVAL", script.as_bytes(), b"0", start.as_bytes(), end.as_bytes()]);
+            assert!(!reply.is_error(), "{reply}");
+        }
+    }
+
+    /// A figure from `INFO`.
+    pub fn info(&self, field: &str) -> f64 {
+        let reply = self.connect().query("INFO");
+        let text = String::from_utf8_lossy(reply.as_bytes().unwrap());
+        text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.parse().ok()).unwrap()
     }
 
     /// Of all its threads, in user and kernel mode.

@@ -1,14 +1,11 @@
 //! The benchmark scripts, beside the peers.
 
-#[path = "../workload.rs"]
-mod workload;
-
 use testkit::Endpoint;
-use workload::Workload;
 
 use crate::load::Load;
 use crate::report::{Comparison, is_picked};
-use crate::server::{Product, Server};
+use crate::server::{NO_JOURNAL, Product, Server};
+use crate::workload::Workload;
 
 const TITLE: &str = "Thousand calls per CPU second";
 
@@ -33,7 +30,7 @@ fn compare_plain(load: Load, filters: &[String]) {
         [&["GET", "key:__rand_int__"][..], &set].into_iter().filter(|words| is_picked(filters, words[0]))
     {
         table.row(words[0], |product: Product| {
-            let server = Server::start(product, &[]);
+            let server = Server::start(product, NO_JOURNAL);
             Load { calls: 100_000, ..Load::PIPELINED }.run(&server, &set);
             load.run(&server, words) / 1e3
         });
@@ -42,11 +39,11 @@ fn compare_plain(load: Load, filters: &[String]) {
 }
 
 pub fn pipelined(filters: &[String]) {
-    compare(Load::PIPELINED, &[], filters);
+    compare(Load::PIPELINED, NO_JOURNAL, filters);
     compare_plain(Load::PIPELINED, filters);
 }
 
 pub fn unpipelined(filters: &[String]) {
-    compare(Load::UNPIPELINED, &[], filters);
+    compare(Load::UNPIPELINED, NO_JOURNAL, filters);
     compare_plain(Load::UNPIPELINED, filters);
 }

@@ -6,6 +6,7 @@
 mod capture;
 mod resize;
 mod walk;
+mod warm;
 
 use std::sync::LazyLock;
 

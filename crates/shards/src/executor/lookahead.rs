@@ -6,6 +6,9 @@ use resp::{Args, Requests};
 use super::Executor;
 
 const LOOKAHEAD: usize = 32;
+pub(super) const WARMED_REQUESTS: usize = 14;
+const MAX_WARMED_KEYS: usize = 32;
+const CACHE_BYTES: usize = 4 << 20;
 /// With two shards, requests that take less than this gain too little from running in parallel to pay for
 /// their session's trips between the threads.
 const QUICK_NANOS: u64 = 5000;
@@ -17,6 +20,25 @@ impl Executor {
     pub(super) fn has_quick_requests(&self) -> bool {
         let other_shards = self.db.router().slices() as u64 - 1;
         self.local.request_nanos.get() * other_shards * other_shards < QUICK_NANOS
+    }
+
+    /// Fetches the keys of the next few requests all at once, if the data is too large for the cache.
+    pub(super) fn warm_up(&self, requests: &Requests) {
+        let (mut keys, mut args) = (Args::new(), Args::new());
+        if !requests.peek(2, &mut args) || self.db.memory_bytes() * self.db.router().slices() < CACHE_BYTES {
+            return;
+        }
+        for ahead in 0..WARMED_REQUESTS {
+            if !requests.peek(ahead, &mut args) {
+                break;
+            }
+            if let Ok((_, row)) = self.shard.engine().catalog().find(&args) {
+                row.spec.keys.for_each(&args, |index| {
+                    keys.extend((keys.len() < MAX_WARMED_KEYS).then_some(args[index]))
+                });
+            }
+        }
+        self.db.warm(&keys);
     }
 
     /// What else a session should wait for, given that its next request has to wait.

@@ -247,6 +247,10 @@ impl Executor {
                 break Step::Paused;
             }
             let Session { requests, out, caller, .. } = session;
+            // By then a pipeline holds most of the slices that it will.
+            if count as usize % lookahead::WARMED_REQUESTS == 4 {
+                self.warm_up(requests);
+            }
             let mut args = Args::new();
             requests.peek(0, &mut args);
             let interruption = self.request(caller, &args, out);

@@ -1,0 +1,50 @@
+//! Resident memory for each key or element, and how much comes back after deletion.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use testkit::Endpoint;
+
+use crate::report::is_picked;
+use crate::server::{NO_JOURNAL, Product, Server};
+
+const COUNT: usize = 1_000_000;
+
+/// The Lua arguments that add item `i`, which is `n` when padded to twelve digits.
+const SHAPES: [(&str, &str); 8] = [
+    ("counters with an expiry", "'SET', 'rate:' .. n, i % 100, 'EX', 3600"),
+    ("locks with an expiry", "'SET', 'lock:' .. n, 'owner-0123456789a-' .. n, 'EX', 3600"),
+    ("two-field hashes", "'HSET', 'tb:' .. n, 'tokens', i % 100, 'at', 1700000000000 + i"),
+    ("one list", "'RPUSH', 'k', 'job:' .. n"),
+    ("one set", "'SADD', 'k', 'member:' .. n"),
+    ("one hash", "'HSET', 'k', 'field:' .. n, i"),
+    ("one sorted set", "'ZADD', 'k', i, 'member:' .. n"),
+    ("one stream", "'XADD', 'k', '*', 'event', 'added', 'id', n"),
+];
+
+pub fn run(filters: &[String]) {
+    println!(
+        "| Resident bytes each, of a million | moonshard | Redis | Valkey | Ratio | Counted by quotas | Left after deletion |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    for (name, add) in SHAPES.into_iter().filter(|(name, _)| is_picked(filters, name)) {
+        let [(server, before, ours), (.., redis), (.., valkey)] = Product::ALL.map(|product| {
+            let server = Server::start(product, NO_JOURNAL);
+            let before = settled_bytes(&server);
+            server.fill(add, COUNT);
+            let each = (settled_bytes(&server) - before) / COUNT as f64;
+            (server, before, each)
+        });
+        let counted = server.info("used_memory") / COUNT as f64;
+        server.connect().ask("FLUSHALL");
+        let left = (settled_bytes(&server) - before) / COUNT as f64;
+        let ratio = ours / redis.min(valkey);
+        println!("| {name} | {ours:.0} | {redis:.0} | {valkey:.0} | {ratio:.2} | {counted:.0} | {left:.0} |");
+    }
+}
+
+/// Allocators give memory back after a delay.
+fn settled_bytes(server: &Server) -> f64 {
+    sleep(Duration::from_millis(if server.info("used_memory_rss") < 20e6 { 200 } else { 2500 }));
+    server.info("used_memory_rss")
+}
