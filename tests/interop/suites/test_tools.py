@@ -33,6 +33,7 @@ def test_cli_loads_and_surveys_keys(moonshard: Server) -> None:
 
 def test_benchmark_runs_its_default_tests(moonshard: Server, client: redis.Redis) -> None:
     report = tool("redis-benchmark", moonshard, "-n", 500, "--csv")
+    assert "WARNING" not in report
     assert {"PING_INLINE", "SET", "ZPOPMIN", "XADD"} <= {row[0] for row in csv.reader(report.splitlines())}
     assert client.get("counter:__rand_int__") == b"500"
 
