@@ -44,6 +44,29 @@ install_peers() {
     done < <(grep -v '^#' "$interop/peers.txt")
 }
 
+# Unpacks a Debian package and the libraries that it lacks. This needs no root, and starts no service.
+unpack_debian() {
+    need apt-get "to fetch $2 (or install $2 yourself)"
+    local archive apt=(apt-get -qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1" -o Debug::NoLocking=1)
+    mkdir -p "$1"/{lists,archives}/partial "$1/bin"
+    "${apt[@]}" update
+    "${apt[@]}" install --download-only --reinstall --no-install-recommends "$2"
+    for archive in "$1"/archives/*.deb; do dpkg --extract "$archive" "$1"; done
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+        "$1/usr/lib/$(uname -m)-linux-gnu" "$1/usr/sbin/$2" >"$1/bin/$2"
+    chmod +x "$1/bin/$2"
+}
+
+# conda-forge has neither HAProxy nor twemproxy.
+install_proxies() {
+    local name
+    for name in haproxy nutcracker; do
+        command -v "$name" >/dev/null && continue
+        once "$MOONSHARD_INTEROP/$name" "$name" unpack_debian "$MOONSHARD_INTEROP/$name" "$name"
+        PATH=$MOONSHARD_INTEROP/$name/bin:$PATH
+    done
+}
+
 install_python() {
     need python3 "to run the suites"
     python3 -m venv "$1"
