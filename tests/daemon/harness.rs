@@ -1,12 +1,13 @@
 //! Starts a daemon on free loopback ports, in a folder of its own, and ends it when dropped.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use testkit::Client;
+use testkit::{Client, Endpoint};
 
 /// Long enough for a debug build on a loaded machine. Passing tests never wait for it.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,6 +29,12 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+fn spawn(folder: &Path, flags: &[&str]) -> Child {
+    let (log, mut command) = (File::create(folder.join("log")).unwrap(), moonshard());
+    command.args(["--port", "0", "--metrics-port", "0", "--dir"]).arg(folder.join("data"));
+    command.args(flags).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+}
+
 pub struct Daemon {
     pub process: Child,
     pub port: u16,
@@ -38,15 +45,34 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let log = File::create(folder.path().join("log")).unwrap();
-        let mut command = moonshard();
-        command.args(["--port", "0", "--metrics-port", "0", "--dir"]).arg(folder.path().join("data"));
-        let process = command.args(flags).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut daemon = Self { process, port: 0, metrics_port: 0, folder };
-        daemon.port = daemon.logged_port("listening on 127.0.0.1:");
-        daemon.metrics_port = daemon.logged_port("metrics on http://127.0.0.1:");
+        Self::start_in(TempDir::new().unwrap(), flags)
+    }
+
+    /// Starts on whatever the folder's `data` holds. The daemon may still be loading.
+    pub fn start_in(folder: TempDir, flags: &[&str]) -> Self {
+        let mut daemon = Self { process: spawn(folder.path(), flags), port: 0, metrics_port: 0, folder };
+        daemon.read_ports();
         daemon
+    }
+
+    /// As `kill -9` does.
+    pub fn kill(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+
+    /// Kills it if it is running, starts it again with a new log, and waits until it has loaded.
+    pub fn restart(&mut self, flags: &[&str]) {
+        self.kill();
+        self.process = spawn(self.folder.path(), flags);
+        self.read_ports();
+        let mut client = self.connect();
+        wait_for("the daemon to load", || (!client.ask("PING").starts_with("-LOADING")).then_some(()));
+    }
+
+    fn read_ports(&mut self) {
+        self.port = self.logged_port("listening on 127.0.0.1:");
+        self.metrics_port = self.logged_port("metrics on http://127.0.0.1:");
     }
 
     pub fn with_shards(shards: usize) -> Self {
@@ -77,8 +103,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
+        self.kill();
         if std::thread::panicking() {
             eprintln!("the daemon's log:\n{}", self.log());
         }

@@ -10,6 +10,7 @@ mod lifecycle;
 mod manual;
 mod memory;
 mod pause;
+mod persistence;
 mod probes;
 mod protocol;
 mod pubsub;

@@ -66,10 +66,10 @@ impl Executor {
         }
     }
 
-    /// A read that has only met expired keys needs no record. They stay, hidden, until there is room.
+    /// A read needs no record if it has only met expired keys, which stay hidden, or refreshed a cache.
     #[cold]
     fn spare_reader(&mut self, refusal: Halt) -> Outcome {
-        if self.db.has_own_changes() {
+        if self.db.has_own_changes() && !self.is_plain_read {
             return Err(refusal);
         }
         self.db.rollback_to(Savepoint::default());
@@ -174,7 +174,7 @@ impl Executor {
         self.append_records();
         // The replies that tell of a failing journal must not wait for it.
         if self.view.unavailable.is_none() || !self.db.attached().is_empty() {
-            caller.note_output();
+            caller.gate.close(&self.local.tenant);
         }
     }
 }
@@ -199,27 +199,38 @@ impl Feeds {
 /// How far a journal must have come before a connection's output may leave.
 #[derive(Default)]
 pub(crate) struct Gate {
+    /// That of the tenant whose data the output shows, which the connection may have left since.
+    journal: Option<Arc<dyn Consumer>>,
     offset: u64,
     attempts: u32,
 }
 
+impl Gate {
+    #[inline]
+    fn close(&mut self, tenant: &Tenant) {
+        if let Some(journal) = tenant.consumer(Targets::DISK) {
+            if !self.journal.as_ref().is_some_and(|known| Arc::ptr_eq(known, journal)) {
+                self.journal = Some(journal.clone());
+            }
+            self.offset = journal.offset();
+        }
+    }
+}
+
 impl Caller {
-    /// Notes that its output may now show anything that has been committed.
+    /// Notes that its output, which was [safe](Self::poll_output_safe), may now show any commit so far.
     #[inline]
     pub fn note_output(&mut self) {
-        self.gate.offset = self.tenant.consumer(Targets::DISK).map_or(0, |journal| journal.offset());
+        self.gate.close(&self.tenant);
     }
 
     /// Ready once its output shows nothing that a crash could take back.
     #[inline]
     pub fn poll_output_safe(&mut self, context: &Context<'_>) -> Poll<()> {
-        if self.gate.offset != 0
-            && let Some(journal) = self.tenant.consumer(Targets::DISK)
-        {
-            let attempt = self.gate.attempts;
-            self.gate.attempts = attempt.saturating_add(1);
-            ready!(journal.poll_safe(self.gate.offset, attempt, context));
-            self.gate = Gate::default();
+        if let Gate { journal: Some(journal), offset: offset @ 1.., attempts } = &mut self.gate {
+            let attempt = std::mem::replace(attempts, attempts.saturating_add(1));
+            ready!(journal.poll_safe(*offset, attempt, context));
+            (*offset, *attempts) = (0, 0);
         }
         Poll::Ready(())
     }

@@ -15,7 +15,8 @@ pub struct Replayer {
 
 impl Default for Replayer {
     fn default() -> Self {
-        Self { catalog: Catalog::new(commands::all()), replies: RespWriter::default(), failures: 0 }
+        let commands = commands::all().into_iter().chain(crate::rdb::commands::all());
+        Self { catalog: Catalog::new(commands.collect()), replies: RespWriter::default(), failures: 0 }
     }
 }
 

@@ -121,6 +121,8 @@ pub(crate) struct Executor {
     pub(crate) in_transaction: bool,
     /// The running request has begun to use its clock and its slices.
     pub(crate) is_under_way: bool,
+    /// The running request is one command that reads.
+    pub(crate) is_plain_read: bool,
     /// The last `TIME` that a script saw.
     pub(crate) last_time_seen_us: i64,
     stack: Option<DefaultStack>,
@@ -141,6 +143,7 @@ impl Executor {
             outbox: Outbox::default(),
             in_transaction: false,
             is_under_way: false,
+            is_plain_read: false,
             last_time_seen_us: 0,
             feeds: Feeds::default(),
             stack: None,
@@ -275,7 +278,7 @@ impl Executor {
     #[inline]
     pub(crate) fn begin(&mut self, database: u8) {
         self.refresh();
-        self.is_under_way = false;
+        (self.is_under_way, self.is_plain_read) = (false, false);
         self.required = SliceSet::EMPTY;
         self.turn.running_since.set(self.turn.now());
         self.db.begin(database, self.turn.now().unix_us());

@@ -91,6 +91,7 @@ impl Executor {
         if row.spec.flags.contains(GROWS) && !self.make_room()? {
             return Err(Halt::Refused(OUT_OF_MEMORY.into()));
         }
+        self.is_plain_read = row.spec.flags & (READ | WRITE | RUNS_SCRIPT) == READ;
         let block = match self.execute(caller, row, args, out) {
             Ok(()) => None,
             Err(Halt::Error(CommandError::WouldBlock(block))) => Some(block),

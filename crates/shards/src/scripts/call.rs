@@ -191,7 +191,14 @@ impl Executor {
             if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
         let result = vm.run(code.program, call.keys, call.args, host.options(), &mut host, out);
         host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
-        let outcome = host.finish(result);
+        let mut outcome = host.finish(result);
+        // Its Lua state is kept or dropped right here, so a refusal cannot be left to the commit.
+        if code.own_state.is_some()
+            && self.db.has_own_changes()
+            && let Err(refusal) = self.reserve_effects()
+        {
+            outcome = Err(refusal);
+        }
 
         let ending = match &outcome {
             Ok(()) if out.as_bytes().get(reply_start) != Some(&b'-') => Ending::Returned,

@@ -1,0 +1,154 @@
+//! Torn and damaged files, a full disk, a failing one, and a slow start.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Output;
+
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use tempfile::TempDir;
+use testkit::Endpoint;
+
+use super::{OK, await_figure, data_dir, expect, files, files_in};
+use crate::harness::{Daemon, moonshard, wait_for};
+
+/// A stopped daemon whose journal has three records of one size, after its header.
+fn three_records() -> Daemon {
+    let mut daemon = Daemon::start(&[]);
+    expect(&mut daemon.connect(), &[("INCR counter", ":1"), ("INCR counter", ":2"), ("INCR counter", ":3")]);
+    daemon.kill();
+    daemon
+}
+
+fn check(daemon: &Daemon, flags: &[&str]) -> (bool, String) {
+    let Output { status, stdout, .. } =
+        moonshard().arg("check").args(flags).arg("--dir").arg(data_dir(daemon)).output().unwrap();
+    (status.success(), String::from_utf8(stdout).unwrap())
+}
+
+/// No file of the daemon's may grow past this, which stands in for a full disk.
+fn limit_files(daemon: &Daemon, bytes: Option<u64>) {
+    let usual = getrlimit(Resource::Fsize);
+    let limit = Rlimit { current: bytes.or(usual.current), ..usual };
+    prlimit(Some(Pid::from_child(&daemon.process)), Resource::Fsize, limit).unwrap();
+}
+
+fn readiness(daemon: &Daemon) -> String {
+    let (mut stream, mut reply) =
+        (TcpStream::connect(("127.0.0.1", daemon.metrics_port)).unwrap(), String::new());
+    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply.split(' ').nth(1).unwrap().into()
+}
+
+#[test]
+fn a_torn_last_record_is_dropped_with_a_log_line() {
+    let mut daemon = three_records();
+    let segment = File::options().write(true).open(&files(&daemon)[0]).unwrap();
+    segment.set_len(segment.metadata().unwrap().len() - 1).unwrap();
+    assert!(matches!(check(&daemon, &[]), (true, report) if report.contains("torn record")));
+    daemon.restart(&[]);
+    assert!(daemon.log().contains("torn record of 38 bytes at offset 102"));
+    expect(&mut daemon.connect(), &[("INCRBY counter 10", ":12")]);
+    daemon.restart(&[]);
+    expect(&mut daemon.connect(), &[("GET counter", r#""12""#)]);
+}
+
+#[test]
+fn damage_keeps_the_tenant_offline_and_its_files_untouched_until_a_repair() {
+    let mut daemon = three_records();
+    let segment = files(&daemon).remove(0);
+    let mut damaged = fs::read(&segment).unwrap();
+    damaged[90] ^= 1;
+    fs::write(&segment, &damaged).unwrap();
+    daemon.restart(&[]);
+    let (mut client, cause) = (daemon.connect(), format!("{} is damaged at offset 63", segment.display()));
+    for line in ["GET counter", "SET key 1", "EVAL 'return 1' 0", "FLUSHALL", "SAVE", "BGREWRITEAOF", "PING"]
+    {
+        assert!(client.ask(line).contains(&cause), "{line}");
+    }
+    assert!(daemon.log().contains(&cause));
+    super::shut_down(&mut daemon, "SAVE");
+    assert!(matches!(check(&daemon, &[]), (false, report) if report.contains(&cause)));
+    assert_eq!((files(&daemon), fs::read(&segment).unwrap()), (vec![segment], damaged.clone()));
+
+    assert!(check(&daemon, &["--repair"]).0);
+    let copies = files_in(&data_dir(&daemon).join("before-repair/default.1"));
+    assert_eq!(fs::read(&copies[0]).unwrap(), damaged);
+    daemon.restart(&[]);
+    expect(&mut daemon.connect(), &[("GET counter", r#""1""#)]);
+}
+
+#[test]
+fn a_full_disk_refuses_writes_whole_while_reads_go_on() {
+    const WRITE: &str =
+        "EVAL \"redis.call('APPEND', 'text', string.rep('x', 1000)) return redis.call('INCR', 'count')\" 0";
+    let mut daemon = Daemon::with_shards(1);
+    limit_files(&daemon, Some(100_000));
+    let mut client = daemon.connect();
+    expect(&mut client, &[("PFADD sketch a", ":1")]);
+    let mut replies = (0..200).map(|count| (count, client.ask(WRITE)));
+    let (count, refusal) = replies.find(|(_, reply)| reply.starts_with('-')).unwrap();
+    assert!(count > 50 && refusal.starts_with("-MISCONF") && refusal.contains("File too large"), "{refusal}");
+    wait_for("the last bytes to go", || client.query("INCR small").is_error().then_some(()));
+    let lengths = ("EVAL \"return #redis.call('GET', 'text') / 1000 - redis.call('GET', 'count')\" 0", ":0");
+    expect(&mut client, &[lengths, ("GET count", &format!("\"{count}\"")), ("PFCOUNT sketch", ":1")]);
+    expect(&mut client, &[("MULTI", OK), ("INCR count", "+QUEUED")]);
+    assert!(
+        client.ask("EXEC").starts_with("-EXECABORT")
+            && client.ask("SCRIPT LOAD 'return 1'").starts_with("-MISCONF")
+    );
+    await_figure(&mut client, "aof_last_write_status", "err");
+
+    limit_files(&daemon, None);
+    assert_eq!(wait_for("writes to resume", || client.query(WRITE).as_integer()), count + 1);
+    daemon.restart(&[]);
+    expect(&mut daemon.connect(), &[lengths, ("GET count", &format!("\"{}\"", count + 1))]);
+}
+
+#[test]
+fn nothing_is_acknowledged_or_shown_while_a_write_fails() {
+    let mut daemon = Daemon::start(&[]);
+    let (mut writer, mut subscriber, mut other) = (daemon.connect(), daemon.connect(), daemon.connect());
+    subscriber.ask("SUBSCRIBE news");
+    expect(&mut writer, &[(&format!("SET padding {}", "x".repeat(5000)), OK)]);
+    // Room has been set aside beyond this already, so it is the write itself that fails.
+    limit_files(&daemon, Some(5000));
+    writer.send("EVAL \"redis.call('SET', 'key', 1) return redis.call('PUBLISH', 'news', 'set')\" 0");
+    wait_for("the fault to be logged", || daemon.log().contains("cannot be written").then_some(()));
+    wait_for("the tenant to go offline", || other.ask("GET key").starts_with("-MISCONF").then_some(()));
+    for client in [&writer, &subscriber] {
+        client.stream().set_nonblocking(true).unwrap();
+        assert!(client.stream().peek(&mut [0]).is_err(), "an unwritten change was shown");
+        client.stream().set_nonblocking(false).unwrap();
+    }
+    limit_files(&daemon, None);
+    assert_eq!(
+        [writer.receive(), subscriber.receive()].map(|it| it.to_string()),
+        [":1", r#"["message", "news", "set"]"#]
+    );
+    wait_for("service to resume", || (other.ask("GET key") == r#""1""#).then_some(()));
+    daemon.restart(&[]);
+    expect(&mut daemon.connect(), &[("GET key", r#""1""#)]);
+}
+
+#[test]
+fn clients_get_loading_until_the_files_are_read() {
+    let folder = TempDir::new().unwrap();
+    let pipe = folder.path().join("data/tenants/default/dump.rdb");
+    fs::create_dir_all(pipe.parent().unwrap()).unwrap();
+    // Opening it waits for a writer.
+    mknodat(CWD, &pipe, FileType::Fifo, Mode::RWXU, 0).unwrap();
+    let daemon = Daemon::start_in(folder, &[]);
+    let mut client = daemon.connect();
+    for line in ["PING", "GET key", "DBSIZE", "SCRIPT LOAD 'return 1'", "BGSAVE"] {
+        assert!(client.ask(line).starts_with("-LOADING"), "{line}");
+    }
+    expect(&mut client, &[("SELECT 1", OK)]);
+    await_figure(&mut client, "loading", "1");
+    assert_eq!(readiness(&daemon), "503");
+    File::create(&pipe).unwrap();
+    await_figure(&mut client, "loading", "0");
+    assert_eq!(readiness(&daemon), "200");
+}
