@@ -116,7 +116,6 @@ impl Engine {
                 executor.db.attach(index, slice);
             }
             compiled.install(executor);
-            executor.begin(0);
             executor.remove_expired();
         });
         Ok(())

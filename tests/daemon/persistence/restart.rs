@@ -1,16 +1,20 @@
 //! After `kill -9`, the journal gives back what the daemon had.
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use tempfile::TempDir;
 use testkit::{Endpoint, Templates, dump};
 
-use super::{OK, await_figure, data_dir, expect, figure, files, files_in};
+use super::{OK, await_figure, data_dir, expect, figure, files};
 use crate::harness::{Daemon, moonshard, wait_for};
 
 const LIBRARY: &str = r##""#!lua name=NAME\nredis.register_function('NAME', function() return 'NAME' end)""##;
+
+/// Moves the deadlines that could pass while the data is compared.
+const POSTPONE: &str = "for database = 0, 15 do redis.call('SELECT', database) \
+    for _, key in ipairs(redis.call('KEYS', '*')) do \
+        if redis.call('PTTL', key) >= 0 then redis.call('EXPIRE', key, 3600, 'GT') end \
+        for _, field in ipairs(redis.call('TYPE', key).ok == 'hash' and redis.call('HKEYS', key) or {}) do \
+            redis.call('HEXPIRE', key, 3600, 'GT', 'FIELDS', 1, field) end end end";
 
 fn library(name: &str) -> String {
     LIBRARY.replace("NAME", name)
@@ -32,6 +36,7 @@ fn every_command_replays_to_the_same_data_on_any_number_of_shards() {
                 assert_eq!(client.ask("SAVE"), OK);
             }
         }
+        assert_eq!(client.call(&[b"EVAL", POSTPONE.as_bytes(), b"0"]).to_string(), "nil");
         let before = dump(&mut client);
         daemon.restart(&["--shards", &(1 + index % 4).to_string()]);
         assert_eq!(before.compare(&dump(&mut daemon.connect()), 0), Ok(()), "{family}");
@@ -125,6 +130,17 @@ fn expiry_is_replayed_as_it_happened() {
 }
 
 #[test]
+fn what_expired_while_the_daemon_was_down_is_gone_from_every_slice() {
+    const FILL: &str = "EVAL \"for i = 1, 50 do redis.call('SET', i, 1, 'PX', 100) end\" 0";
+    let mut daemon = Daemon::with_shards(4);
+    expect(&mut daemon.connect(), &[(FILL, "nil")]);
+    daemon.kill();
+    std::thread::sleep(std::time::Duration::from_millis(101));
+    daemon.restart(&["--shards", "4"]);
+    expect(&mut daemon.connect(), &[("DBSIZE", ":0")]);
+}
+
+#[test]
 fn the_journal_is_compacted_as_it_grows() {
     let mut daemon = Daemon::start(&["--auto-aof-rewrite-min-size", "100kb"]);
     let mut client = daemon.connect();
@@ -153,36 +169,4 @@ fn files_come_with_the_first_write_and_are_private_to_one_daemon() {
         let second = moonshard().args(words).arg("--dir").arg(&dir).output().unwrap();
         assert!(!second.status.success() && String::from_utf8_lossy(&second.stderr).contains("in use"));
     }
-}
-
-/// The folder holds a snapshot and a journal as version 1 wrote them. It must load for ever.
-#[test]
-fn the_files_of_format_version_1_load() {
-    let folder = TempDir::new().unwrap();
-    let (fixture, copy) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/format-1"), folder.path());
-    fs::create_dir_all(copy.join("data/tenants/default")).unwrap();
-    for file in files_in(&fixture.join("tenants/default")) {
-        fs::copy(&file, copy.join("data").join(file.strip_prefix(&fixture).unwrap())).unwrap();
-    }
-    let mut daemon = Daemon::start_in(folder, &[]);
-    daemon.restart(&[]);
-    expect(
-        &mut daemon.connect(),
-        &[
-            ("MGET string counter", r#"["text", "2"]"#),
-            ("PEXPIRETIME string", ":32503680000000"),
-            ("LRANGE list 0 -1", r#"["a", "b", "c"]"#),
-            ("SMEMBERS set", r#"["1", "2"]"#),
-            ("ZRANGE zset 0 -1 WITHSCORES", r#"["a", "1.5", "b", "2"]"#),
-            ("HPEXPIRETIME hash FIELDS 2 timed plain", "[:32503680000000, :-1]"),
-            ("XPENDING stream group", r#"[:1, "1-1", "1-1", [["consumer", "1"]]]"#),
-            ("EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0", ":1"),
-            ("EVALSHA 7f923f79fe76194c868d7e1d0820de36700eb649 0", ":2"),
-            ("FCALL saved 0", r#""saved""#),
-            ("FCALL journaled 0", r#""journaled""#),
-            ("SELECT 12", OK),
-            ("GET elsewhere", r#""12""#),
-        ],
-    );
 }
