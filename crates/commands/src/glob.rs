@@ -114,7 +114,11 @@ mod tests {
     fn many_stars_cost_little() {
         let (text, steps) = ([b'a'; 5000], std::cell::Cell::new(0));
         let pattern = "a*".repeat(50) + "b";
-        assert!(!matches_paced(pattern.as_bytes(), &text, |more| steps.update(|steps| steps + more)));
+        let pace = |more| {
+            steps.update(|steps| steps + more);
+            true
+        };
+        assert!(!matches_paced(pattern.as_bytes(), &text, pace));
         assert!(steps.get() <= text.len());
         assert!(matches("*?".repeat(MAX_STARS).as_bytes(), &text));
         assert!(!matches("*?".repeat(MAX_STARS + 1).as_bytes(), &text));
