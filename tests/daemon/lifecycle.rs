@@ -90,7 +90,7 @@ fn health_and_metrics_answer_while_a_script_spins() {
 fn shutdown_and_signals_end_the_daemon_cleanly_whatever_it_is_doing() {
     for cause in ["SHUTDOWN", "SHUTDOWN NOSAVE", "TERM", "INT"] {
         let mut daemon = Daemon::with_shards(2);
-        let mut clients = vec![blocked(&daemon, "BLPOP none 0"), spinning_on(&daemon, "k"), daemon.connect()];
+        let mut clients = [blocked(&daemon, "BLPOP none 0"), spinning_on(&daemon, "k"), daemon.connect()];
         clients[2].send_raw("EVAL 'while true do end' 1 k\r\n".repeat(1000).as_bytes());
         if cause.starts_with("SHUTDOWN") {
             let mut client = daemon.connect();
