@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::config::{self, Config, ConfigError};
+use crate::config::{self, Config, ConfigError, Source};
 use crate::daemon::Daemon;
 use crate::persistence::check;
 
@@ -38,18 +38,12 @@ fn command() -> Command {
 }
 
 fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
-    let mut config = Config::default();
-    if let Some(path) = matches.get_one::<PathBuf>("config") {
-        config.read_file(path)?;
-    }
-    for setting in config::settings() {
-        if let Some(words) = matches.get_many::<String>(setting.name) {
-            let value = words.map(String::as_str).collect::<Vec<_>>().join(" ");
-            let place = format!("--{}", setting.name);
-            setting.set(&mut config, &value).map_err(|problem| ConfigError { place, problem })?;
-        }
-    }
-    Ok(config)
+    let flag = |setting: &config::Setting| {
+        let words = matches.get_many::<String>(setting.name)?;
+        Some((setting.name.to_owned(), words.map(String::as_str).collect::<Vec<_>>().join(" ")))
+    };
+    let flags = config::settings().iter().filter_map(flag).collect();
+    Source { file: matches.get_one::<PathBuf>("config").cloned(), flags }.load()
 }
 
 pub fn main() -> ExitCode {

@@ -12,11 +12,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use resp::Reply;
-use shards::{Counter, Session, Shard, Tenant};
+use shards::{Counter, Session, Shard};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::listener::Place;
+use crate::login::NO_ROOM;
 use crate::server::Server;
 
 const USUAL_UNSENT_BYTES: usize = 64 << 10;
@@ -39,13 +40,16 @@ struct Connection {
 pub(crate) fn open(
     shard: &Rc<Shard>,
     server: Arc<Server>,
-    tenant: Arc<Tenant>,
     stream: std::net::TcpStream,
     place: Place,
 ) -> io::Result<()> {
+    let lobby = shard.engine().lobby().clone();
     let mut session =
-        Session::new(shard, tenant, stream.peer_addr()?.to_string(), stream.local_addr()?.to_string());
-    session.caller.is_authenticated = !server.has_password();
+        Session::new(shard, lobby, stream.peer_addr()?.to_string(), stream.local_addr()?.to_string());
+    if !server.greet(shard, &mut session.caller) {
+        session.out.error(NO_ROOM.as_bytes());
+        session.caller.is_closing = true;
+    }
     Connection {
         server,
         stream: TcpStream::from_std(stream)?,
@@ -70,15 +74,19 @@ impl Connection {
     }
 
     async fn serve(mut self, shard: &Rc<Shard>, mut session: Box<Session>) -> io::Result<()> {
-        while poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await? {
+        loop {
+            let outcome = poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await;
+            if !matches!(outcome, Ok(true)) {
+                shard.close(session);
+                return outcome.map(drop);
+            }
             if let Some(home) = shard.better_home(&mut session.caller) {
                 shard.engine().on_shard(home, |shard| log_failure(self.arrive(shard, session)));
-                break;
+                return Ok(());
             }
             session = shard.serve(session).await;
             shard.end_of_round().await;
         }
-        Ok(())
     }
 
     /// Goes on, on the thread that it has been sent to.
@@ -104,6 +112,9 @@ impl Connection {
                 continue;
             }
             self.flush(context, shard, session)?;
+            if session.charge_buffers(shard) {
+                continue;
+            }
             let unsent_bytes = session.out.len() - self.sent;
             let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
             session.output_mark =
@@ -115,8 +126,9 @@ impl Connection {
             let is_finished =
                 session.caller.is_closing || self.has_input_ended && session.requests.is_empty();
             // A client that leaves while it is blocked must take nothing with it.
-            if is_finished && unsent_bytes == 0 && session.caller.download.is_none()
-                || self.has_input_ended && is_waiting
+            if !session.caller.is_wait_brief
+                && (is_finished && unsent_bytes == 0 && session.caller.download.is_none()
+                    || self.has_input_ended && is_waiting)
             {
                 return Poll::Ready(Ok(false));
             }
@@ -133,7 +145,10 @@ impl Connection {
             {
                 session.caller.wait = None;
                 session.out.append_encoded(reply.as_bytes());
-                session.caller.note_output();
+                // What a brief wait answers shows no data.
+                if !std::mem::take(&mut session.caller.is_wait_brief) {
+                    session.caller.note_output();
+                }
                 continue;
             }
             // Mail left in the mailbox is what counts against a subscriber's limit.

@@ -15,7 +15,7 @@ use crate::listener::{self, Doorman};
 use crate::metrics::Metrics;
 use crate::persistence::Persistence;
 use crate::server::Server;
-use crate::tenancy::lifecycle;
+use crate::tenancy::Plan;
 use crate::{admin, http};
 
 #[derive(Debug, thiserror::Error)]
@@ -44,33 +44,40 @@ pub struct Daemon {
     runtime: Runtime,
     server: Arc<Server>,
     engine: Arc<Engine>,
-    signals: [Signal; 2],
+    signals: [Signal; 3],
     stops: mpsc::UnboundedReceiver<Stop>,
 }
 
 impl Daemon {
     /// Binds the ports and starts the shard threads.
     pub fn start(mut config: Config) -> Result<Self, StartError> {
-        config.check()?;
+        let plan = Plan::new(config.clone());
         raise_open_file_limit();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
-        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let signals = [
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::hangup())?,
+        ];
         // Once caught, a limit on the size of files is an error like a full disk, and no longer ends the process.
         drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
         let persistence = Persistence::start(&config.dir, config.shards)?;
+
+        let (shutdown, stops) = mpsc::unbounded_channel();
+        let server = Arc::new(Server::new(config.clone(), plan, persistence.clone(), shutdown));
+        let engine = Engine::start(config.shards, admin::commands(&server))?;
+        let doorman = server.doorman.get_or_init(|| Arc::new(Doorman::new(server.clone(), engine.clone())));
+        server.start_tenants()?;
+        // Only now is it known that every user has a password, if one is needed.
         let mut listeners = Vec::new();
         for address in config.bind.clone() {
             listeners.push(listener::bind(address, &mut config.port, "port")?);
         }
         let http_listener = listener::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
-
-        let (shutdown, stops) = mpsc::unbounded_channel();
-        let server = Arc::new(Server::new(config.clone(), persistence.clone(), shutdown));
-        let engine = Engine::start(config.shards, admin::commands(&server))?;
-        let tenant = lifecycle::open(&persistence, &engine, "default", &config);
+        server.set_config(config.clone());
         persistence.await_quick_loads();
-        let doorman = Arc::new(Doorman::new(server.clone(), engine.clone(), tenant));
+        runtime.spawn(server.clone().clear_lobby());
         tracing::info!("moonshard {} with {} shards", crate::VERSION, config.shards);
         for listener in listeners {
             tracing::info!("listening on {}", listener.local_addr()?);
@@ -92,13 +99,19 @@ impl Daemon {
 
     /// Serves until `SHUTDOWN`, SIGTERM or SIGINT. Returns whether every journal was closed whole.
     pub fn run(self) -> bool {
-        let Self { runtime, server, engine, signals: [mut terminate, mut interrupt], mut stops } = self;
+        let Self { runtime, server, engine, signals: [mut terminate, mut interrupt, mut hangup], mut stops } =
+            self;
         runtime.block_on(async {
             loop {
                 let (cause, Stop { saves, is_forced, refusal }) = tokio::select! {
                     Some(stop) = stops.recv() => ("SHUTDOWN", stop),
                     _ = terminate.recv() => ("SIGTERM", Stop::default()),
                     _ = interrupt.recv() => ("SIGINT", Stop::default()),
+                    _ = hangup.recv() => {
+                        let server = server.clone();
+                        tokio::task::spawn_blocking(move || server.reload());
+                        continue;
+                    }
                 };
                 tracing::info!("stopping on {cause}");
                 let (persistence, engine) = (server.persistence.clone(), engine.clone());

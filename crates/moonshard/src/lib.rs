@@ -5,7 +5,7 @@
 //! | `cli`, `config` | The command line, the TOML file and the table of settings |
 //! | `daemon` | Start and shutdown |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
-//! | `listener`, `connection` | Sockets |
+//! | `listener`, `connection`, `login` | Sockets, and who is at the other end |
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
 //! | `http`, `metrics` | `/metrics`, `/healthz` and `/readyz` |
@@ -17,10 +17,11 @@ mod connection;
 mod daemon;
 mod http;
 mod listener;
+mod login;
 mod metrics;
 mod persistence;
 mod server;
-pub mod tenancy;
+mod tenancy;
 
 pub use cli::main;
 pub use daemon::{Daemon, StartError};

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use shards::{Engine, Tenant};
+use shards::Engine;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 use crate::connection;
 use crate::daemon::StartError;
+use crate::login::NO_ROOM;
 use crate::server::Server;
 
 const BACKLOG: i32 = 4096;
@@ -48,10 +51,21 @@ pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
+/// A tenant's own port. It closes when this is dropped.
+pub(crate) struct Door {
+    /// Zero for any.
+    pub(crate) asked_port: u16,
+    pub(crate) port: u16,
+    /// Bound, and not yet served.
+    listeners: Vec<TcpListener>,
+    tasks: JoinSet<()>,
+}
+
 pub(crate) struct Doorman {
     server: Arc<Server>,
-    engine: Arc<Engine>,
-    tenant: Arc<Tenant>,
+    pub(crate) engine: Arc<Engine>,
+    /// The one that accepts connections, which is no shard's.
+    pub(crate) runtime: Handle,
     connections: AtomicUsize,
 }
 
@@ -65,8 +79,21 @@ impl Drop for Place {
 }
 
 impl Doorman {
-    pub(crate) fn new(server: Arc<Server>, engine: Arc<Engine>, tenant: Arc<Tenant>) -> Self {
-        Self { connections: AtomicUsize::new(0), server, engine, tenant }
+    pub(crate) fn new(server: Arc<Server>, engine: Arc<Engine>) -> Self {
+        Self { connections: AtomicUsize::new(0), server, engine, runtime: Handle::current() }
+    }
+
+    pub(crate) fn prepare_door(&self, addresses: &[IpAddr], asked_port: u16) -> Result<Door, StartError> {
+        let (_entered, mut port) = (self.runtime.enter(), asked_port);
+        let listeners = addresses.iter().map(|&ip| bind(ip, &mut port, "port")).collect::<Result<_, _>>()?;
+        Ok(Door { asked_port, port, listeners, tasks: JoinSet::new() })
+    }
+
+    pub(crate) fn open_door(self: &Arc<Self>, door: &mut Door, tenant: &str) {
+        tracing::info!("tenant {tenant} has port {}", door.port);
+        for listener in door.listeners.drain(..) {
+            door.tasks.spawn_on(self.clone().admit_from(listener), &self.runtime);
+        }
     }
 
     pub(crate) async fn admit_from(self: Arc<Self>, listener: TcpListener) {
@@ -80,18 +107,22 @@ impl Doorman {
     fn admit(self: &Arc<Self>, stream: TcpStream) -> io::Result<()> {
         let (mut stream, config) = (stream.into_std()?, self.server.config());
         let place = Place(self.clone());
-        if self.connections.fetch_add(1, Relaxed) >= config.maxclients {
+        if self.connections.fetch_add(1, Relaxed) >= config.daemon_maxclients {
             self.server.rejected_connections.fetch_add(1, Relaxed);
-            return stream.write_all(b"-ERR max number of clients reached\r\n");
+            // Connections that never log in must not keep out those that will.
+            match self.engine.lobby().oldest_client() {
+                Some(client) => client.kill(),
+                None => return stream.write_all(format!("-{NO_ROOM} (daemon-maxclients)\r\n").as_bytes()),
+            }
         }
         stream.set_nodelay(true)?;
         if let seconds @ 1.. = config.tcp_keepalive_seconds {
             SockRef::from(&stream)
                 .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(seconds)))?;
         }
-        let (server, tenant) = (self.server.clone(), self.tenant.clone());
+        let server = self.server.clone();
         self.engine.on_shard(self.engine.next_home(), move |shard| {
-            connection::log_failure(connection::open(shard, server, tenant, stream, place));
+            connection::log_failure(connection::open(shard, server, stream, place));
         });
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use metrics::{counter, describe_counter, describe_gauge, gauge, with_local_recorder};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use shards::{Counter, Engine, Tenant};
+use shards::{Counter, Engine, Quota, Tenant};
 
 const COUNTERS: [(Counter, &str, &str); 7] = [
     (Counter::Requests, "moonshard_requests_total", "Requests answered."),
@@ -45,6 +45,14 @@ fn record_tenant(tenant: &Tenant) {
     }
     describe_counter!("moonshard_errors_total", "Error replies.");
     counter!("moonshard_errors_total", &labels).absolute(totals.errors.values().sum());
+    describe_counter!(
+        "moonshard_quota_refusals_total",
+        "Requests, scripts and connections refused or ended, by quota."
+    );
+    for (quota, name) in Quota::ALL {
+        let labels = [labels[0].clone(), ("quota", name.into())];
+        counter!("moonshard_quota_refusals_total", &labels).absolute(totals.refusals(quota));
+    }
     let keys = (0..keyspace::DATABASES).map(|database| tenant.database_size(database).keys).sum();
     let gauges = [
         ("moonshard_memory_bytes", "What the tenant's data takes.", tenant.memory_bytes()),

@@ -1,22 +1,27 @@
 //! What the connections and the admin commands of one daemon share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use resp::Limits;
-use sha2::{Digest, Sha256};
-use shards::{Moment, Tenant};
-use subtle::ConstantTimeEq;
+use shards::{Engine, Moment};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Config;
 use crate::daemon::Stop;
+use crate::listener::Doorman;
 use crate::persistence::Persistence;
-use crate::tenancy::lifecycle;
+use crate::tenancy::{Plan, Roster};
 
 pub(crate) struct Server {
+    /// The daemon's settings, and the defaults for its tenants.
     config: RwLock<Config>,
+    /// Held for the whole of a change to settings, tenants or users.
+    pub(crate) plan: Mutex<Plan>,
+    /// Held only briefly, and never by a fiber that may be suspended.
+    pub(crate) roster: RwLock<Roster>,
+    pub(crate) doorman: OnceLock<Arc<Doorman>>,
     /// Copies of two settings, which every read from a socket needs.
     bulk_bytes: AtomicUsize,
     request_bytes: AtomicUsize,
@@ -31,6 +36,7 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn new(
         config: Config,
+        plan: Plan,
         persistence: Arc<Persistence>,
         shutdown: UnboundedSender<Stop>,
     ) -> Self {
@@ -38,6 +44,9 @@ impl Server {
             bulk_bytes: config.tenant.data.proto_max_bulk_len.into(),
             request_bytes: config.client_query_buffer_limit.into(),
             config: RwLock::new(config),
+            plan: Mutex::new(plan),
+            roster: RwLock::default(),
+            doorman: OnceLock::new(),
             started: Moment::now(),
             run_id: hex::encode(std::array::from_fn::<_, 20, _>(|_| fastrand::u8(..))),
             rejected_connections: AtomicU64::new(0),
@@ -50,20 +59,22 @@ impl Server {
         self.config.read()
     }
 
-    /// Applies all of `change` or, if it fails, none.
-    pub(crate) fn reconfigure<E>(
-        &self,
-        tenant: &Arc<Tenant>,
-        change: impl FnOnce(&mut Config) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut config = self.config.write();
-        let mut changed = config.clone();
-        change(&mut changed)?;
-        self.bulk_bytes.store(changed.tenant.data.proto_max_bulk_len, Relaxed);
-        self.request_bytes.store(changed.client_query_buffer_limit, Relaxed);
-        lifecycle::reconfigure(&self.persistence, tenant, &changed);
-        *config = changed;
-        Ok(())
+    pub(crate) fn set_config(&self, config: Config) {
+        self.bulk_bytes.store(config.tenant.data.proto_max_bulk_len, Relaxed);
+        self.request_bytes.store(config.client_query_buffer_limit, Relaxed);
+        *self.config.write() = config;
+    }
+
+    pub(crate) fn roster(&self) -> RwLockReadGuard<'_, Roster> {
+        self.roster.read()
+    }
+
+    pub(crate) fn doorman(&self) -> &Arc<Doorman> {
+        self.doorman.get().expect("it is set before there is any tenant")
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.doorman().engine
     }
 
     #[inline]
@@ -73,15 +84,5 @@ impl Server {
             request_bytes: self.request_bytes.load(Relaxed),
             authenticated,
         }
-    }
-
-    pub(crate) fn has_password(&self) -> bool {
-        !self.config().requirepass.is_empty()
-    }
-
-    /// Compares digests, in constant time, so that not even the length shows.
-    pub(crate) fn accepts_password(&self, given: &[u8]) -> bool {
-        let expected = &self.config().requirepass;
-        expected.is_empty() || Sha256::digest(expected).ct_eq(&Sha256::digest(given)).into()
     }
 }

@@ -104,6 +104,12 @@ impl Requests {
         self.buffer.len() - self.boundary
     }
 
+    /// What the input and its index take, ready or not.
+    #[inline]
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.len() + self.spans.len() * size_of::<Span>()
+    }
+
     /// Whether no command is ready to run.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -83,6 +83,15 @@ impl Client {
         let waiter = self.waiter.lock().upgrade();
         waiter.is_some_and(|waiter| waiter.dismiss(error))
     }
+
+    /// Ends its blocking command if `objection` has an error for the command's index and arguments.
+    pub(crate) fn unblock_if(&self, objection: impl Fn(usize, &[&[u8]]) -> Option<String>) {
+        let Some(waiter) = self.waiter.lock().upgrade() else { return };
+        let args: Args<'_> = waiter.args.iter().map(Vec::as_slice).collect();
+        if let Some(error) = objection(waiter.command, &args) {
+            waiter.dismiss(Some(&error));
+        }
+    }
 }
 
 /// What a blocking command replies where it may not wait.

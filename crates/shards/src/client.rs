@@ -10,12 +10,15 @@ use resp::{Protocol, RespWriter};
 
 use crate::blocking::Waiter;
 use crate::clock::Moment;
+use crate::quota::{BufferCharge, Buffers};
 use crate::settings::OutputLimit;
 
 /// What a client has said about itself.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
     pub name: String,
+    /// Empty before a login.
+    pub user: String,
     pub library_name: String,
     pub library_version: String,
     pub no_evict: bool,
@@ -52,6 +55,14 @@ struct Mailbox {
     over_soft_limit_since: Option<Moment>,
 }
 
+pub(crate) enum Delivery {
+    Done,
+    /// The tenant's connections now hold more.
+    Charged,
+    /// This message is the one that has the client dropped for not reading.
+    Dropped,
+}
+
 pub struct Client {
     pub id: u64,
     pub address: String,
@@ -63,13 +74,16 @@ pub struct Client {
     /// `CLIENT PAUSE` is holding its request back.
     pub(crate) is_paused: AtomicBool,
     mailbox: Mutex<Mailbox>,
+    /// Set under the lock of the mailbox.
+    mail_charge: BufferCharge,
+    pub(crate) buffer_charge: BufferCharge,
     has_mail: AtomicBool,
     is_killed: AtomicBool,
     waker: AtomicWaker,
 }
 
 impl Client {
-    pub(crate) fn new(id: u64, address: String, local_address: String) -> Arc<Self> {
+    pub(crate) fn new(id: u64, address: String, local_address: String, buffers: &Buffers) -> Arc<Self> {
         let connected_at = Moment::now();
         Arc::new(Self {
             id,
@@ -81,10 +95,22 @@ impl Client {
             waiter: Mutex::default(),
             is_paused: AtomicBool::new(false),
             mailbox: Mutex::default(),
+            mail_charge: BufferCharge::new(buffers),
+            buffer_charge: BufferCharge::new(buffers),
             has_mail: AtomicBool::new(false),
             is_killed: AtomicBool::new(false),
             waker: AtomicWaker::new(),
         })
+    }
+
+    /// One with the same addresses, which belongs to no connection.
+    pub(crate) fn blank_copy(&self, id: u64) -> Arc<Self> {
+        Self::new(id, self.address.clone(), self.local_address.clone(), &Buffers::default())
+    }
+
+    /// What counts against `maxmemory-clients`.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.buffer_charge.bytes() + self.mail_charge.bytes()
     }
 
     pub fn labels(&self) -> MutexGuard<'_, Labels> {
@@ -131,6 +157,7 @@ impl Client {
             self.has_mail.store(false, Release);
             out.append_encoded(mailbox.messages.as_bytes());
             mailbox.messages.truncate(0);
+            self.mail_charge.set(0);
             mailbox.messages.shrink_to(KEPT_BYTES);
             mailbox.over_soft_limit_since = None;
         }
@@ -140,10 +167,9 @@ impl Client {
         self.mailbox.lock().messages.set_protocol(protocol);
     }
 
-    /// Returns false if this message is the one that has the client dropped for not reading.
-    pub(crate) fn deliver(&self, limit: &OutputLimit, write: impl FnOnce(&mut RespWriter)) -> bool {
+    pub(crate) fn deliver(&self, limit: &OutputLimit, write: impl FnOnce(&mut RespWriter)) -> Delivery {
         if self.is_killed() {
-            return true;
+            return Delivery::Done;
         }
         let mut mailbox = self.mailbox.lock();
         write(&mut mailbox.messages);
@@ -153,16 +179,17 @@ impl Client {
                 && Moment::now() - *mailbox.over_soft_limit_since.get_or_insert_with(Moment::now)
                     > limit.soft_time;
         if is_lost {
-            tracing::warn!(
-                client = self.id,
-                "dropping a subscriber that does not read (client-output-buffer-limit)"
-            );
             *mailbox = Mailbox::default();
             self.is_killed.store(true, Release);
         }
+        let has_grown = self.mail_charge.set(mailbox.messages.len());
         self.has_mail.store(true, Release);
         drop(mailbox);
         self.waker.wake();
-        !is_lost
+        match (is_lost, has_grown) {
+            (true, _) => Delivery::Dropped,
+            (_, true) => Delivery::Charged,
+            _ => Delivery::Done,
+        }
     }
 }

@@ -39,7 +39,7 @@ pub struct Engine {
     pub(crate) registry: Registry,
     tenants: RwLock<Vec<Arc<Tenant>>>,
     next_tenant_id: AtomicU64,
-    next_client_id: AtomicU64,
+    lobby: Arc<Tenant>,
     garbage: Sender<Box<dyn Send>>,
     is_stopping: AtomicBool,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -66,7 +66,7 @@ impl Engine {
             registry: Registry::new(shards),
             tenants: RwLock::default(),
             next_tenant_id: AtomicU64::new(0),
-            next_client_id: AtomicU64::new(1),
+            lobby: Arc::new(Tenant::new(u64::from(u32::MAX), "(lobby)", shards, Settings::default())),
             garbage,
             is_stopping: AtomicBool::new(false),
             threads: Mutex::default(),
@@ -123,6 +123,20 @@ impl Engine {
         tenant.runs.list().iter().for_each(|run| self.kill(run));
     }
 
+    /// A suspended tenant keeps its data and its connections, but its requests are refused.
+    pub fn set_suspended(&self, tenant: &Tenant, is_suspended: bool) {
+        tenant.update(|state| state.is_suspended = is_suspended);
+        if is_suspended {
+            tenant.clients().iter().for_each(|client| _ = client.unblock(Some(&tenant.suspension_error())));
+            tenant.runs.list().iter().for_each(|run| self.kill(run));
+        }
+    }
+
+    /// Where connections are until they log in. It has no data and no users, and is not among the tenants.
+    pub fn lobby(&self) -> &Arc<Tenant> {
+        &self.lobby
+    }
+
     pub fn tenants(&self) -> Vec<Arc<Tenant>> {
         self.tenants.read().clone()
     }
@@ -170,10 +184,6 @@ impl Engine {
     #[inline]
     pub(crate) fn post(&self, index: usize) -> &Post {
         &self.posts[index]
-    }
-
-    pub(crate) fn next_client_id(&self) -> u64 {
-        self.next_client_id.fetch_add(1, Relaxed)
     }
 
     /// Frees something large where that delays no request.

@@ -7,11 +7,13 @@
 //! | Module | Job |
 //! |---|---|
 //! | `schedule` | Who runs where and when: the slice lock, inboxes, lanes, fair turns, fibers |
+//! | `access`, `quota` | Users and their rights, and the bounds on each tenant |
 //! | `executor` | One request from admission to commit |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
 //! | `consumers`, `dataset`, `availability` | What the journal and replication are built on |
 
+pub mod access;
 mod availability;
 mod blocking;
 mod client;
@@ -24,6 +26,7 @@ mod interest;
 mod local;
 mod monitor;
 mod pubsub;
+mod quota;
 mod schedule;
 mod scripts;
 mod session;
@@ -42,6 +45,7 @@ pub use dataset::Snapshot;
 pub use engine::Engine;
 pub use executor::{Context, Halt, Outcome};
 pub use interest::KeyCounts;
+pub use quota::{Pool, Quota};
 pub use scripts::RestorePolicy;
 pub use session::{Caller, ReplyMode, Session, Wait};
 pub use settings::{OutputLimit, Settings};

@@ -38,6 +38,8 @@ pub(crate) struct Local {
     /// A moving average of how long its requests take.
     pub(crate) request_nanos: Cell<u64>,
     pub(crate) was_used: Cell<bool>,
+    /// What the thread may still run before it asks the tenant's bucket for more.
+    pub(crate) leased_requests: Cell<u64>,
 }
 
 impl Local {
@@ -58,6 +60,7 @@ impl Local {
             stats,
             request_nanos: Cell::new(0),
             was_used: Cell::new(true),
+            leased_requests: Cell::new(0),
         }
     }
 

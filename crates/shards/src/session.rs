@@ -7,6 +7,7 @@ use keyspace::SliceSet;
 use resp::{Protocol, Reply, Requests, RespWriter};
 use tokio::sync::mpsc;
 
+use crate::access::Pass;
 use crate::client::{Activity, Client};
 use crate::clock::Moment;
 use crate::consumers::Gate;
@@ -40,9 +41,8 @@ pub struct Session {
 
 impl Session {
     pub fn new(shard: &Shard, tenant: Arc<Tenant>, address: String, local_address: String) -> Box<Self> {
-        let client = Client::new(shard.engine().next_client_id(), address, local_address);
+        let client = tenant.admit(&address, &local_address, true).expect("it is exempt from the limit");
         shard.count(&tenant, Counter::Connections, 1);
-        tenant.clients.lock().insert(client.id, client.clone());
         let caller = Caller {
             client,
             tenant,
@@ -51,9 +51,11 @@ impl Session {
             seated_in: None,
             database: 0,
             is_authenticated: false,
+            pass: Pass::default(),
             reply_mode: ReplyMode::On,
             is_closing: false,
             wait: None,
+            is_wait_brief: false,
             download: None,
             gate: Gate::default(),
             last_command: None,
@@ -94,10 +96,13 @@ pub struct Caller {
     pub(crate) seated_in: Option<u64>,
     pub(crate) database: u8,
     pub is_authenticated: bool,
+    pub(crate) pass: Pass,
     pub reply_mode: ReplyMode,
     /// The connection is to close once its replies are sent.
     pub is_closing: bool,
     pub wait: Option<Wait>,
+    /// The wait is seen out even if the client has sent all that it will.
+    pub is_wait_brief: bool,
     /// Bytes to send as they are, at the pace at which the client reads. No request runs until they end.
     pub download: Option<mpsc::Receiver<Vec<u8>>>,
     pub(crate) gate: Gate,
@@ -113,6 +118,11 @@ pub struct Caller {
 impl Caller {
     pub fn tenant(&self) -> &Arc<Tenant> {
         &self.tenant
+    }
+
+    pub fn wait_briefly(&mut self, reply: impl Future<Output = RespWriter> + Send + 'static) {
+        self.wait = Some(Box::pin(reply));
+        self.is_wait_brief = true;
     }
 
     pub fn is_subscribed(&self) -> bool {
@@ -159,12 +169,17 @@ impl Caller {
         self.subscriptions.clear(&self.tenant, &self.client);
         self.stop_monitoring();
     }
+
+    /// Leaves no trace in its tenant.
+    pub(crate) fn leave(&mut self) {
+        self.let_go();
+        self.tenant.clients.lock().remove(&self.client.id);
+    }
 }
 
 impl Drop for Caller {
     fn drop(&mut self) {
         self.wait = None;
-        self.let_go();
-        self.tenant.clients.lock().remove(&self.client.id);
+        self.leave();
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::clock::Moment;
+use crate::quota::Quota;
 
 /// Scripts choose their own error codes, so further ones are counted as [`OTHER_ERRORS`].
 const MAX_ERROR_CODES: usize = 128;
@@ -37,7 +38,9 @@ pub enum Counter {
     DroppedSubscribers,
 }
 
-const COUNTERS: usize = Counter::DroppedSubscribers as usize + 1;
+/// Where the refusals for each quota start.
+const REFUSALS: usize = Counter::DroppedSubscribers as usize + 1;
+const COUNTERS: usize = REFUSALS + Quota::ALL.len();
 
 /// What is counted for each command.
 #[derive(Clone, Copy)]
@@ -61,6 +64,10 @@ impl Stats {
     #[inline]
     pub(crate) fn add(&self, counter: Counter, amount: u64) {
         self.bump(counter as usize, amount);
+    }
+
+    pub(crate) fn count_refusal(&self, quota: Quota) {
+        self.bump(REFUSALS + quota as usize, 1);
     }
 
     #[inline]
@@ -116,6 +123,11 @@ impl Totals {
         let [calls, nanos, rejected, failed] =
             std::array::from_fn(|tally| *self.cell(COUNTERS + command * TALLIES + tally));
         CommandTotals { calls, nanos, rejected, failed }
+    }
+
+    /// How often the quota has refused or ended something.
+    pub fn refusals(&self, quota: Quota) -> u64 {
+        *self.cell(REFUSALS + quota as usize)
     }
 
     fn cell(&self, index: usize) -> &u64 {

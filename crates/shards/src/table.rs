@@ -54,7 +54,10 @@ pub(crate) fn build(embedders: Vec<Row>) -> Catalog<Action> {
     rows.extend(Group::Server.of(monitor::commands()));
     rows.extend(embedders);
     rows.extend(help_rows(&rows));
-    for row in rows.iter_mut().filter(|row| matches!(row.handler, Action::Wire(_))) {
+    for row in rows
+        .iter_mut()
+        .filter(|row| matches!(row.handler, Action::Wire(_)) || row.spec.flags.contains(OPERATOR))
+    {
         row.spec.flags |= NO_SCRIPT;
     }
     Catalog::new(rows)

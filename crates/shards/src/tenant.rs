@@ -11,11 +11,13 @@ use parking_lot::{Mutex, RwLock};
 use scripting::Functions;
 use tokio::sync::Notify;
 
+use crate::access::AccessLog;
 use crate::availability::Unavailable;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::interest::Interest;
 use crate::pubsub::Channels;
+use crate::quota::{Bucket, Buffers, Charge, LuaMemory};
 use crate::schedule::lock::SliceLock;
 use crate::scripts::Runs;
 use crate::settings::Settings;
@@ -38,6 +40,7 @@ pub(crate) struct State {
     pub(crate) code_epoch: u64,
     pub(crate) monitors: Arc<[Arc<Client>]>,
     pub(crate) pause: Option<Pause>,
+    pub(crate) is_suspended: bool,
     pub(crate) unavailable: Option<Unavailable>,
     /// The consumers that are on. It changes only under all slices.
     pub(crate) targets: Targets,
@@ -54,6 +57,13 @@ pub struct Tenant {
     pub(crate) channels: RwLock<Channels>,
     pub(crate) clients: Mutex<BTreeMap<u64, Arc<Client>>>,
     pub(crate) seats_given: AtomicUsize,
+    /// Ids are the tenant's own, so that they say nothing of other tenants' traffic.
+    last_client_id: AtomicU64,
+    pub(crate) buffers: Buffers,
+    pub(crate) requests: Bucket,
+    pub(crate) log_lines: Bucket,
+    pub(crate) lua: LuaMemory,
+    pub(crate) access_log: Mutex<AccessLog>,
     pub(crate) runs: Runs,
     /// The journal and the replication stream.
     pub(crate) consumers: [OnceLock<Arc<dyn Consumer>>; 2],
@@ -77,6 +87,12 @@ impl Tenant {
             channels: RwLock::default(),
             clients: Mutex::default(),
             seats_given: AtomicUsize::new(0),
+            last_client_id: AtomicU64::new(0),
+            buffers: Buffers::default(),
+            requests: Bucket::default(),
+            log_lines: Bucket::default(),
+            lua: LuaMemory::default(),
+            access_log: Mutex::default(),
             runs: Runs::default(),
             consumers: Default::default(),
             code_order: Mutex::default(),
@@ -110,6 +126,10 @@ impl Tenant {
         self.state.read().unavailable.clone()
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.state.read().is_suspended
+    }
+
     pub fn functions(&self) -> Arc<Functions> {
         self.state.read().functions.clone()
     }
@@ -117,6 +137,18 @@ impl Tenant {
     /// Its connections, oldest first.
     pub fn clients(&self) -> Vec<Arc<Client>> {
         self.clients.lock().values().cloned().collect()
+    }
+
+    pub fn oldest_client(&self) -> Option<Arc<Client>> {
+        self.clients.lock().values().find(|client| !client.is_killed()).cloned()
+    }
+
+    pub fn client_count(&self) -> usize {
+        self.clients.lock().len()
+    }
+
+    pub(crate) fn next_client_id(&self) -> u64 {
+        self.last_client_id.fetch_add(1, Relaxed) + 1
     }
 
     pub fn client(&self, id: u64) -> Option<Arc<Client>> {
@@ -162,7 +194,11 @@ impl Tenant {
     /// Every request that starts after this returns sees the change.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.write();
+        let code_epoch = state.code_epoch;
         let result = change(&mut state);
+        if state.code_epoch != code_epoch {
+            self.recount_kept_lua(&state.functions);
+        }
         self.version.fetch_add(1, Release);
         drop(state);
         self.state_changed.notify_waiters();
@@ -191,6 +227,7 @@ pub(crate) struct SliceCell {
     /// Keys and volatile keys, by database.
     sizes: [[AtomicUsize; 2]; DATABASES],
     is_sweeping: AtomicBool,
+    charge: Charge,
     pub(crate) interest: Interest,
 }
 
@@ -203,6 +240,7 @@ impl SliceCell {
             lock: SliceLock::new(Box::default()),
             sizes: Default::default(),
             is_sweeping: AtomicBool::new(false),
+            charge: Charge::default(),
             interest: Interest::default(),
         }
     }
@@ -211,7 +249,11 @@ impl SliceCell {
     #[inline]
     pub(crate) fn publish(&self, slice: &Slice, now: Moment) -> bool {
         self.last_used.store(now.nanos, Relaxed);
-        self.memory_bytes.store(slice.memory_bytes(), Relaxed);
+        let memory_bytes = slice.memory_bytes();
+        if memory_bytes != self.memory_bytes() {
+            self.memory_bytes.store(memory_bytes, Relaxed);
+            self.charge.set(memory_bytes);
+        }
         for ([keys, volatile], size) in self.sizes.iter().zip(slice.sizes()) {
             if (keys.load(Relaxed), volatile.load(Relaxed)) != (size.keys, size.volatile) {
                 keys.store(size.keys, Relaxed);

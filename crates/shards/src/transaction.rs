@@ -13,7 +13,7 @@ use keyspace::{Record, SliceSet};
 use resp::{Args, Reply, RespWriter};
 
 use crate::blocking::time_out_at_once;
-use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::stats::Tally;
 use crate::table::{Action, Row};
@@ -51,6 +51,11 @@ impl Transaction {
         self.commands.len()
     }
 
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.bytes.len() + self.arg_ends.len() * 3 * size_of::<usize>()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Args<'_>)> {
         let (mut ends, mut start) = (self.arg_ends.iter(), 0);
         self.commands.iter().map(move |&(index, count)| {
@@ -80,6 +85,11 @@ pub(crate) struct Watch {
 impl Watch {
     pub(crate) fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(crate) fn clear(&mut self, tenant: &Tenant) {
@@ -130,10 +140,10 @@ impl Executor {
             return Err(Halt::Refused("ERR Command not allowed inside a transaction".into()));
         }
         if spec.flags.contains(GROWS) && !self.make_room()? {
-            return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+            return Err(Halt::Refused(self.out_of_memory().into()));
         }
         let transaction = caller.transaction.as_mut().expect("the caller is in a transaction");
-        if transaction.bytes.len() + transaction.arg_ends.len() * 3 * size_of::<usize>() > MAX_BYTES {
+        if transaction.memory_bytes() > MAX_BYTES {
             return Err(Halt::Refused("ERR the transaction is larger than 1 GB".into()));
         }
         if !transaction.is_doomed {
@@ -166,7 +176,9 @@ impl Executor {
                 continue;
             }
             self.refresh();
-            match self.execute(caller, &shard.engine().catalog().commands()[index], &args, out) {
+            let row = &shard.engine().catalog().commands()[index];
+            let allowed = self.authorize_queued(caller, index, &row.spec, &args);
+            match allowed.and_then(|()| self.execute(caller, row, &args, out)) {
                 Ok(()) => {}
                 Err(Halt::Error(CommandError::WouldBlock(block))) => time_out_at_once(&block, out),
                 Err(halt @ Halt::Killed(_)) => {
@@ -222,7 +234,7 @@ fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWrit
         && !executor.make_room()?
         && transaction.flags.contains(GROWS)
     {
-        return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+        return Err(Halt::Refused(executor.out_of_memory().into()));
     }
     executor.hold(transaction.slices | caller.watch.slices)?;
     if caller.watch.is_broken.load(Relaxed) || executor.db.is_expired(caller.watch.deadline) {

@@ -3,14 +3,15 @@
 use resp::number::parse_i64;
 use shards::{Activity, Client, Engine, Moment};
 
+use super::acl::own_user;
 use super::prelude::*;
 
-pub(super) fn commands() -> Vec<Row> {
+pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
     vec![
         Command::new("client|info", Exactly(2), RANDOM, Keys::None, Action::wire(info)).help("", "Describe this connection."),
         Command::new("client|list", AtLeast(2), ADMIN | RANDOM, Keys::None, Action::wire(list))
             .help("[TYPE <type>] [ID <id> ...]", "Describe connections, one on each line."),
-        Command::new("client|kill", AtLeast(3), ADMIN, Keys::None, Action::wire(kill)).help(
+        Command::new("client|kill", AtLeast(3), ADMIN, Keys::None, with_server(server, kill)).help(
             "<ip:port> | [ID <id>] [TYPE <type>] [USER <name>] [ADDR <ip:port>] [LADDR <ip:port>] [MAXAGE <seconds>] [SKIPME YES|NO]",
             "Close the connections that match every filter.",
         ),
@@ -43,7 +44,7 @@ impl Type {
     }
 }
 
-fn describe(engine: &Engine, client: &Client) -> String {
+pub(super) fn describe(engine: &Engine, client: &Client) -> String {
     let (activity, labels, now) = (client.activity(), client.labels().clone(), Moment::now());
     let flags = [
         ('O', activity.is_monitor),
@@ -59,7 +60,7 @@ fn describe(engine: &Engine, client: &Client) -> String {
     format!(
         "id={} addr={} laddr={} fd=-1 name={} age={} idle={} flags={} db={} sub={sub} psub={psub} ssub={ssub} multi={} \
          watch={} qbuf={qbuf} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl={obl} oll=0 omem={omem} tot-mem={} \
-         events=r cmd={} user=default redir=-1 resp={} lib-name={} lib-ver={}\n",
+         events=r cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}\n",
         client.id,
         client.address,
         client.local_address,
@@ -74,6 +75,7 @@ fn describe(engine: &Engine, client: &Client) -> String {
         activity
             .command
             .map_or("NULL", |index| engine.catalog().commands()[index].spec.name.trim_end_matches('|')),
+        labels.user,
         activity.protocol.version(),
         labels.library_name,
         labels.library_version,
@@ -136,13 +138,12 @@ fn parse_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, CommandE
         }
         b"addr" => Box::new(move |client| client.address.as_bytes() == value),
         b"laddr" => Box::new(move |client| client.local_address.as_bytes() == value),
-        b"user" if value == b"default" => Box::new(|_| true),
-        b"user" => Err(format!("ERR No such user '{}'", printable(value)))?,
+        b"user" => Box::new(move |client| client.labels().user.as_bytes() == value),
         _ => Err(CommandError::Syntax)?,
     })
 }
 
-fn kill(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+fn kill(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let is_old_form = args.len() == 3;
     let (mut filters, mut skips_caller) = (Vec::new(), !is_old_form);
     for pair in args[2..].chunks(2) {
@@ -151,12 +152,16 @@ fn kill(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
             [name, value] if is(name, "skipme") && (is(value, "yes") || is(value, "no")) => {
                 skips_caller = is(value, "yes")
             }
+            [name, user] if is(name, "user") && own_user(server, context, user).is_none() => {
+                Err(format!("ERR No such user '{}'", printable(user)))?
+            }
             [name, value] => filters.push(parse_filter(name, value)?),
             _ => Err(CommandError::Syntax)?,
         }
     }
     let mut count = 0;
     for client in context.tenant().clients() {
+        context.pace(filters.len());
         let is_caller = client.id == context.caller.client.id;
         let is_spared = client.is_killed() || is_caller && skips_caller;
         if !is_spared && filters.iter().all(|filter| filter(&client)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use commands::{Arity, Spec, Unmatched, glob};
+use commands::{Arity, Spec, Unmatched};
 
 use super::prelude::*;
 
@@ -138,7 +138,8 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outco
             specs.retain(|spec| spec.categories().iter().any(|name| is(category, name)));
         }
         [by, kind, pattern] if is(by, "filterby") && is(kind, "pattern") => {
-            specs.retain(|spec| glob::matches(&pattern.to_ascii_lowercase(), spec.name.as_bytes()));
+            let pattern = pattern.to_ascii_lowercase();
+            specs.retain(|spec| context.matches(&pattern, spec.name.as_bytes()));
         }
         _ => Err(CommandError::Syntax)?,
     }

@@ -1,29 +1,44 @@
 //! `CONFIG`.
 
-use commands::glob;
-
+use super::deferred;
 use super::prelude::*;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Setting};
 
 pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
+    let reload = deferred(server, |server, _, _, out| Ok(server.reload().map(|()| out.ok())?));
     vec![
         Command::new("config|get", AtLeast(3), ADMIN, Keys::None, with_server(server, get))
             .help("<pattern> [<pattern> ...]", "Show the settings whose names match."),
-        Command::new("config|set", AtLeast(4), ADMIN | SECRET, Keys::None, with_server(server, set))
-            .help("<name> <value> [<name> <value> ...]", "Change settings, all or none."),
+        Command::new(
+            "config|set",
+            AtLeast(4),
+            ADMIN | OPERATOR | SECRET,
+            Keys::None,
+            with_server(server, set),
+        )
+        .help("<name> <value> [<name> <value> ...]", "Change settings, all or none."),
+        Command::new("config|reload", Exactly(2), ADMIN | OPERATOR | NO_MULTI, Keys::None, reload)
+            .help("", "Read the configuration file again, all or nothing, as SIGHUP does."),
         Command::new("config|resetstat", Exactly(2), ADMIN, Keys::None, Action::wire(resetstat))
             .help("", "Start the figures of INFO from zero."),
     ]
 }
 
-fn get(server: &Server, _: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let patterns: Vec<_> = args[2..].iter().map(|pattern| pattern.to_ascii_lowercase()).collect();
-    let config = server.config();
-    let shown = config::settings().iter().filter(|setting| !setting.is_secret);
-    let values = shown.flat_map(|setting| setting.names().map(|name| (name, setting.get(&config))));
+/// Only an operator sees the daemon-wide settings, apart from the two that bound every request.
+fn get(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let own = server.roster().member(context.tenant().name()).map(|member| member.config.clone());
+    let (own, daemons) = (own.ok_or("ERR this tenant has been dropped")?, server.config().clone());
+    let is_shown = |setting: &&Setting| {
+        let bounds_requests = matches!(setting.name, "proto-max-bulk-len" | "client-query-buffer-limit");
+        !setting.is_secret && (setting.is_per_tenant || bounds_requests || context.caller.is_operator())
+    };
+    let value = |setting: &Setting| setting.get(if setting.is_per_tenant { &own } else { &daemons });
+    let shown = config::settings().iter().filter(is_shown);
+    let values = shown.flat_map(|setting| setting.names().map(|name| (name, value(setting))));
     let values = values.chain([("databases", keyspace::DATABASES.to_string())]);
+    let patterns: Vec<_> = args[2..].iter().map(|pattern| pattern.to_ascii_lowercase()).collect();
     let found: Vec<_> = values
-        .filter(|(name, _)| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes())))
+        .filter(|(name, _)| patterns.iter().any(|pattern| context.matches(pattern, name.as_bytes())))
         .collect();
     out.map(found.len());
     for (name, value) in found {
@@ -35,30 +50,27 @@ fn get(server: &Server, _: &mut Context<'_>, args: &[&[u8]], out: &mut RespWrite
 
 fn set(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let (pairs, []) = args[2..].as_chunks() else { return Err(CommandError::Syntax.into()) };
-    server.reconfigure(context.tenant(), |config| apply(config, pairs))?;
-    super::persistence::confirm_settings(server, context, out);
-    Ok(())
-}
-
-fn apply(config: &mut Config, pairs: &[[&[u8]; 2]]) -> Result<(), String> {
     let failed = |name: &str, problem: &str| {
         format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {problem}")
     };
-    let mut seen = Vec::new();
+    let (mut values, mut scratch) = (Vec::<(&Setting, _)>::new(), Config::default());
     for [name, value] in pairs {
         let name = printable(name);
         let setting = config::find(&name)
             .ok_or_else(|| format!("ERR Unknown option or number of arguments for CONFIG SET - '{name}'"))?;
-        let outcome = match str::from_utf8(value) {
+        let value = match str::from_utf8(value) {
             _ if setting.is_fixed => Err("can't set immutable config".into()),
-            _ if seen.contains(&setting.name) => Err("duplicate parameter".into()),
-            Ok(value) => setting.set(config, value),
+            _ if values.iter().any(|(seen, _)| seen.name == setting.name) => {
+                Err("duplicate parameter".into())
+            }
+            Ok(value) => setting.set(&mut scratch, value).map(|()| value),
             Err(_) => Err("argument must be UTF-8 text".into()),
         };
-        outcome.map_err(|problem| failed(&name, &problem))?;
-        seen.push(setting.name);
+        values.push((setting, value.map_err(|problem| failed(&name, &problem))?));
     }
-    config.check().map_err(|error| failed(&error.place, &error.problem))
+    server.adjust(context.tenant().name(), &values).map_err(|error| failed(&error.place, &error.problem))?;
+    super::persistence::confirm_settings(server, context, out);
+    Ok(())
 }
 
 fn resetstat(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {

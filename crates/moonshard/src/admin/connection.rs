@@ -7,6 +7,7 @@ use scripting::REDIS_VERSION;
 
 use super::client::parse_name;
 use super::prelude::*;
+use crate::tenancy::DEFAULT;
 
 pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
     let (login, leave) = (FAST | NO_AUTH | SECRET, FAST | NO_AUTH | IMMEDIATE | SUBSCRIBED);
@@ -14,7 +15,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         Command::new("ping", AtLeast(1), FAST | SUBSCRIBED | UNDOABLE, Keys::None, Action::shared(ping)),
         Command::new("echo", Exactly(2), FAST | UNDOABLE, Keys::None, Action::shared(echo)),
         Command::new("select", Exactly(2), FAST | UNDOABLE, Keys::None, Action::shared(select)),
-        Command::new("auth", AtLeast(2), login, Keys::None, with_server(server, auth)),
+        Command::new("auth", AtLeast(2), login | NO_MULTI, Keys::None, with_server(server, auth)),
         Command::new("hello", AtLeast(1), login, Keys::None, with_server(server, hello)),
         Command::new("reset", Exactly(1), leave, Keys::None, with_server(server, reset)),
         Command::new("quit", AtLeast(1), leave, Keys::None, Action::wire(quit)),
@@ -51,25 +52,19 @@ fn select(context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Out
     Ok(())
 }
 
-fn log_in(server: &Server, context: &mut Context<'_>, user: &[u8], password: &[u8]) -> Outcome {
-    if !server.accepts_password(password) || user != b"default" {
-        return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
-    }
-    context.caller.is_authenticated = true;
-    Ok(())
-}
-
 fn auth(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    match args[1..] {
-        [_] if !server.has_password() => {
+    let (user, password) = match args[1..] {
+        [_] if server.needs_no_login(context.caller) => {
             Err("ERR AUTH <password> called without any password configured for the \
             default user. Are you sure your configuration is correct?")?
         }
-        [password] => log_in(server, context, b"default", password)?,
-        [user, password] => log_in(server, context, user, password)?,
+        [password] => (DEFAULT.as_bytes(), password),
+        [user, password] => (user, password),
         _ => Err(CommandError::Syntax)?,
+    };
+    if server.log_in(context, user, password, out)? {
+        out.ok();
     }
-    out.ok();
     Ok(())
 }
 
@@ -94,8 +89,10 @@ fn hello(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut R
             [option, ..] => Err(format!("ERR Syntax error in HELLO option '{}'", printable(option)))?,
         }
     }
-    if let Some((user, password)) = login {
-        log_in(server, context, user, password)?;
+    if let Some((user, password)) = login
+        && !server.log_in(context, user, password, out)?
+    {
+        return Ok(());
     }
     if !context.caller.is_authenticated {
         return Err("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> \
@@ -121,7 +118,7 @@ fn hello(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut R
 
 fn reset(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
     context.reset_connection(out);
-    context.caller.is_authenticated = !server.has_password();
+    server.log_out(context, out);
     let mut labels = context.caller.client.labels();
     (labels.name, labels.no_evict) = (String::new(), false);
     out.status(b"RESET");

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use scripting::REDIS_VERSION;
-use shards::{CommandTotals, Counter, Engine, Moment, Tenant};
+use shards::{CommandTotals, Counter, Engine, Moment, Pool, Quota, Tenant};
 
 use super::prelude::*;
 
@@ -38,6 +38,8 @@ struct Report<'a> {
     server: &'a Server,
     engine: &'a Engine,
     tenant: &'a Tenant,
+    /// Figures of the whole process would tell a tenant of its neighbours.
+    shows_process: bool,
     text: String,
 }
 
@@ -63,8 +65,13 @@ impl Report<'_> {
 fn info(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
     context.publish_figures();
     let asked = |name: &str| args[1..].iter().any(|arg| is(arg, name));
-    let mut report =
-        Report { server, engine: context.engine(), tenant: context.tenant(), text: String::new() };
+    let mut report = Report {
+        server,
+        engine: context.engine(),
+        tenant: context.tenant(),
+        shows_process: context.caller.is_operator(),
+        text: String::new(),
+    };
     for (title, is_usual, write) in SECTIONS {
         if asked(title)
             || asked("all")
@@ -95,6 +102,7 @@ fn server(report: &mut Report<'_>) {
     report.field("server_time_usec", now.unix_us());
     report.field("uptime_in_seconds", uptime_seconds);
     report.field("uptime_in_days", uptime_seconds / 86_400);
+    report.field("tenant", report.tenant.name());
     report.field("shards", report.engine.shards());
 }
 
@@ -103,7 +111,7 @@ fn clients(report: &mut Report<'_>) {
     clients.retain(|client| !client.is_killed());
     let activities: Vec<_> = clients.iter().map(|client| client.activity()).collect();
     report.field("connected_clients", clients.len());
-    report.field("maxclients", report.server.config().maxclients);
+    report.field("maxclients", report.tenant.settings().maxclients);
     report.field("blocked_clients", clients.iter().filter(|client| client.is_blocked()).count());
     report.field("pubsub_clients", activities.iter().filter(|activity| activity.is_subscribed()).count());
     report.field("watching_clients", activities.iter().filter(|activity| activity.watched_keys > 0).count());
@@ -117,10 +125,10 @@ fn clients(report: &mut Report<'_>) {
 fn memory(report: &mut Report<'_>) {
     let (settings, functions) = (report.tenant.settings(), report.tenant.functions());
     let (scripts, script_bytes) = report.engine.registry_size(report.tenant);
-    let (used_bytes, resident_bytes) =
-        (report.tenant.memory_bytes(), memory_stats::memory_stats().map_or(0, |usage| usage.physical_mem));
+    let (used_bytes, resident) =
+        (report.tenant.memory_bytes(), memory_stats::memory_stats().filter(|_| report.shows_process));
     report.bytes("used_memory", used_bytes);
-    report.bytes("used_memory_rss", resident_bytes);
+    report.bytes("used_memory_rss", resident.map_or(used_bytes, |usage| usage.physical_mem));
     report.bytes("used_memory_peak", report.tenant.peak_memory_bytes());
     report.field("used_memory_dataset", used_bytes);
     report.bytes("used_memory_scripts", script_bytes + functions.bytes());
@@ -129,6 +137,11 @@ fn memory(report: &mut Report<'_>) {
     report.field("number_of_libraries", functions.libraries().len());
     report.bytes("maxmemory", settings.maxmemory);
     report.field("maxmemory_policy", settings.data.maxmemory_policy);
+    report.field("used_memory_lua", report.tenant.lua_bytes());
+    report.field("mem_clients_normal", report.tenant.buffer_bytes());
+    if report.shows_process {
+        report.bytes("daemon_used_memory", Pool::used_bytes());
+    }
     report.field("mem_allocator", "mimalloc");
 }
 
@@ -159,7 +172,11 @@ fn stats(report: &mut Report<'_>) {
     let commands = 0..report.engine.catalog().commands().len();
     report.field("total_commands_processed", commands.map(|index| totals.command(index).calls).sum::<u64>());
     report.field("instantaneous_ops_per_sec", report.tenant.requests_per_second());
-    report.field("rejected_connections", report.server.rejected_connections.load(Relaxed));
+    let turned_away = if report.shows_process { report.server.rejected_connections.load(Relaxed) } else { 0 };
+    report.field("rejected_connections", totals.refusals(Quota::Connections) + turned_away);
+    for (quota, name) in Quota::ALL {
+        report.field(format_args!("quota_refusals_{}", name.replace('-', "_")), totals.refusals(quota));
+    }
     report.field("total_error_replies", totals.errors.values().sum::<u64>());
     COUNTERS.into_iter().for_each(|(name, counter)| report.field(name, totals[counter]));
     let names = ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"];
@@ -172,10 +189,15 @@ fn replication(report: &mut Report<'_>) {
 }
 
 fn cpu(report: &mut Report<'_>) {
-    if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
-        for (name, time) in [("used_cpu_sys", usage.system_time()), ("used_cpu_user", usage.user_time())] {
-            report.field(name, format_args!("{:.6}", time.num_microseconds() as f64 / 1e6));
-        }
+    let own_us = (report.tenant.totals()[Counter::BusyNanos] / 1000) as i64;
+    let usage = getrusage(UsageWho::RUSAGE_SELF).ok().filter(|_| report.shows_process);
+    let times_us =
+        usage.map(|usage| [usage.system_time(), usage.user_time()].map(|time| time.num_microseconds()));
+    let [system_us, user_us] = times_us.unwrap_or([0, own_us]);
+    for (name, time_us) in
+        [("used_cpu_sys", system_us), ("used_cpu_user", user_us), ("used_cpu_tenant", own_us)]
+    {
+        report.field(name, format_args!("{:.6}", time_us as f64 / 1e6));
     }
 }
 

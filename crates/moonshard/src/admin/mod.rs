@@ -1,5 +1,6 @@
 //! The commands that are about connections and the server, and not about data.
 
+mod acl;
 mod client;
 mod client_list;
 mod command;
@@ -9,14 +10,16 @@ mod info;
 mod payloads;
 mod persistence;
 mod server;
+mod tenant;
 
 use std::sync::Arc;
 
 use commands::Group;
-use resp::RespWriter;
+use resp::{Reply, RespWriter};
 use shards::{Action, Context, Outcome, Row};
 
 use crate::server::Server;
+use crate::tenancy::Refusal;
 
 /// What every family here uses.
 mod prelude {
@@ -34,13 +37,19 @@ mod prelude {
 }
 
 pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
-    let about_connections =
-        [connection::commands(server), client::commands(), client_list::commands(), command::commands()];
+    let about_connections = [
+        connection::commands(server),
+        client::commands(),
+        client_list::commands(server),
+        command::commands(),
+    ];
     let about_server = [
+        acl::commands(server),
         config::commands(server),
         info::commands(server),
         persistence::commands(server),
         server::commands(server),
+        tenant::commands(server),
     ];
     let about_connections = about_connections.into_iter().flat_map(|family| Group::Connection.of(family));
     about_connections
@@ -54,4 +63,28 @@ type ServerHandler = fn(&Server, &mut Context<'_>, &[&[u8]], &mut RespWriter) ->
 fn with_server(server: &Arc<Server>, handler: ServerHandler) -> Action {
     let server = server.clone();
     Action::wire(move |context, args, out| handler(&server, context, args, out))
+}
+
+/// Is given the caller's tenant and the arguments.
+type Change = fn(&Server, &str, &[Vec<u8>], &mut RespWriter) -> Result<(), Refusal>;
+
+/// Runs a change that waits for the disk on no shard's thread. It is made even if the client leaves.
+fn deferred(server: &Arc<Server>, change: Change) -> Action {
+    let server = server.clone();
+    Action::wire(move |context, args, out| {
+        let (tenant, mut reply) = (context.tenant().clone(), RespWriter::new(out.protocol()));
+        let (args, shared) = (args.iter().map(|arg| arg.to_vec()).collect::<Vec<_>>(), server.clone());
+        let done = server.doorman().runtime.spawn_blocking(move || {
+            if let Err(Refusal(reason)) = change(&shared, tenant.name(), &args, &mut reply) {
+                reply.error(format!("ERR {reason}").as_bytes());
+            }
+            reply
+        });
+        context.caller.wait_briefly(async { done.await.unwrap_or_default() });
+        Ok(())
+    })
+}
+
+fn text(word: &[u8]) -> Result<&str, String> {
+    str::from_utf8(word).map_err(|_| "names and values must be UTF-8 text".into())
 }

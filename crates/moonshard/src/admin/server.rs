@@ -15,7 +15,13 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
             .help("", "Not supported.")
     };
     vec![
-        Command::new("shutdown", AtLeast(1), ADMIN | NO_MULTI, Keys::None, with_server(server, shutdown)),
+        Command::new(
+            "shutdown",
+            AtLeast(1),
+            ADMIN | OPERATOR | NO_MULTI,
+            Keys::None,
+            with_server(server, shutdown),
+        ),
         refused("cluster", AtLeast(2), NO_CLUSTER),
         refused("asking", Exactly(1), NO_CLUSTER),
         refused("readonly", Exactly(1), NO_CLUSTER),

@@ -1,41 +1,189 @@
-//! Reads settings from TOML.
+//! Reads settings, tenants and users from TOML.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use shards::access::PasswordHash;
 use toml::de::{DeTable, DeValue};
 
-use super::{Config, ConfigError, find, settings};
+use super::definition::{unknown, unknown_setting};
+use super::{
+    Config, ConfigError, Definition, TenantEntry, UserEntry, check_tenant_name, check_user_name, find,
+};
+
+const USER_KEYS: [&str; 5] = ["password", "password-hash", "password-file", "rules", "operator"];
+/// What a user with no rules may do.
+pub const EVERY_RIGHT: &str = "~* &* +@all";
+
+struct File<'a> {
+    path: &'a Path,
+    line_ends: Vec<usize>,
+}
+
+/// A key, where it is, and its value.
+struct Item<'a> {
+    key: &'a str,
+    place: String,
+    value: &'a DeValue<'a>,
+}
+
+impl Item<'_> {
+    fn error(&self, problem: impl Into<String>) -> ConfigError {
+        ConfigError { place: self.place.clone(), problem: problem.into() }
+    }
+
+    fn text(&self) -> Result<String, ConfigError> {
+        as_text(self.value).map_err(|problem| self.error(format!("{}: {problem}", self.key)))
+    }
+
+    /// One string, or several.
+    fn strings(&self) -> Result<Vec<&str>, ConfigError> {
+        let strings = match self.value {
+            DeValue::Array(items) => items.iter().map(|item| item.get_ref().as_str()).collect(),
+            value => value.as_str().map(|text| vec![text]),
+        };
+        let strings = strings.filter(|strings: &Vec<_>| !strings.is_empty() && !strings.contains(&""));
+        strings.ok_or_else(|| self.error(format!("{}: expected text in quotes that is not empty", self.key)))
+    }
+}
 
 impl Config {
     pub fn read_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let name = path.display().to_string();
         let text = std::fs::read_to_string(path)
-            .map_err(|error| ConfigError { place: name.clone(), problem: error.to_string() })?;
-        self.read_toml(&name, &text)
+            .map_err(|error| ConfigError { place: path.display().to_string(), problem: error.to_string() })?;
+        self.read_toml(path, &text)
     }
 
-    fn read_toml(&mut self, file_name: &str, text: &str) -> Result<(), ConfigError> {
-        let error_at = |offset: usize, problem| {
-            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            ConfigError { place: format!("{file_name}:{line}"), problem }
-        };
-        let table = DeTable::parse(text)
-            .map_err(|error| error_at(error.span().unwrap_or_default().start, error.message().into()))?;
-        for (key, value) in table.get_ref() {
-            let applied = find(key.get_ref()).ok_or_else(|| unknown(key.get_ref())).and_then(|setting| {
-                let value = as_text(value.get_ref()).and_then(|value| setting.set(self, &value));
-                value.map_err(|problem| format!("{}: {problem}", setting.name))
-            });
-            applied.map_err(|problem| error_at(key.span().start, problem))?;
+    fn read_toml(&mut self, path: &Path, text: &str) -> Result<(), ConfigError> {
+        let file = File { path, line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect() };
+        let table = DeTable::parse(text).map_err(|error| ConfigError {
+            place: file.place(error.span().unwrap_or_default().start),
+            problem: error.message().into(),
+        })?;
+        let mut declared = Definition::default();
+        for item in file.items(table.get_ref()) {
+            if item.key.eq_ignore_ascii_case("tenants") {
+                file.members(&item)?.iter().try_for_each(|tenant| file.read_tenant(tenant, &mut declared))?;
+            } else {
+                let setting = find(item.key).ok_or_else(|| item.error(unknown_setting(item.key)))?;
+                self.give(setting, &item.text()?, &item.place)
+                    .map_err(|problem| item.error(format!("{}: {problem}", setting.name)))?;
+            }
         }
+        self.declared = Arc::new(declared);
         Ok(())
     }
 }
 
-fn unknown(key: &str) -> String {
-    let nearest =
-        settings().iter().map(|setting| setting.name).min_by_key(|name| strsim::levenshtein(name, key));
-    format!("unknown setting {key:?}; the nearest is {:?}", nearest.unwrap_or_default())
+impl File<'_> {
+    fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), self.line_ends.partition_point(|&end| end < offset) + 1)
+    }
+
+    /// In the order of the file, so that the first mistake is the one reported.
+    fn items<'a>(&self, table: &'a DeTable<'a>) -> Vec<Item<'a>> {
+        let mut pairs: Vec<_> = table.iter().collect();
+        pairs.sort_by_key(|(key, _)| key.span().start);
+        let items = pairs.into_iter().map(|(key, value)| Item {
+            key: key.get_ref(),
+            place: self.place(key.span().start),
+            value: value.get_ref(),
+        });
+        items.collect()
+    }
+
+    fn members<'a>(&self, item: &Item<'a>) -> Result<Vec<Item<'a>>, ConfigError> {
+        let expected = "expected a table, as in [tenants.NAME] and [tenants.NAME.users.NAME]";
+        Ok(self
+            .items(item.value.as_table().ok_or_else(|| item.error(format!("{:?}: {expected}", item.key)))?))
+    }
+
+    fn read_tenant(&self, tenant: &Item<'_>, declared: &mut Definition) -> Result<(), ConfigError> {
+        check_tenant_name(tenant.key).map_err(|problem| tenant.error(problem))?;
+        let mut entry = TenantEntry { place: Some(tenant.place.clone()), ..TenantEntry::default() };
+        for item in self.members(tenant)? {
+            if !item.key.eq_ignore_ascii_case("users") {
+                // A misspelt `users` is a table, and should hear of its name and not of its type.
+                find(item.key).ok_or_else(|| item.error(unknown_setting(item.key)))?;
+                entry.set(item.key, Some(&item.text()?)).map_err(|problem| item.error(problem))?;
+                continue;
+            }
+            for user in self.members(&item)? {
+                check_user_name(user.key).map_err(|problem| user.error(problem))?;
+                let (rules, place) = (self.read_rules(&user)?, Some(user.place.clone()));
+                if let Some(other) = declared
+                    .users
+                    .insert(user.key.into(), UserEntry { tenant: tenant.key.into(), rules, place })
+                {
+                    let problem = format!(
+                        "user {:?} is in tenant {:?} already; user names are unique across tenants",
+                        user.key, other.tenant
+                    );
+                    return Err(user.error(problem));
+                }
+            }
+        }
+        declared.tenants.insert(tenant.key.into(), entry);
+        Ok(())
+    }
+
+    /// All that is said of a user, as ACL rules.
+    fn read_rules(&self, user: &Item<'_>) -> Result<String, ConfigError> {
+        let (mut hashes, mut rules, mut is_operator) = (Vec::new(), EVERY_RIGHT.to_owned(), false);
+        for item in self.members(user)? {
+            match item.key.to_ascii_lowercase().as_str() {
+                "password" => {
+                    hashes.extend(item.strings()?.iter().map(|text| PasswordHash::of(text.as_bytes())))
+                }
+                "password-hash" => {
+                    for text in item.strings()? {
+                        let hash = PasswordHash::from_hex(text.trim().to_ascii_lowercase().as_bytes());
+                        hashes.push(hash.ok_or_else(|| {
+                            item.error("password-hash: expected a SHA-256 in 64 hex digits")
+                        })?);
+                    }
+                }
+                "password-file" => {
+                    for name in item.strings()? {
+                        let hash = self.read_password(name);
+                        hashes.push(
+                            hash.map_err(|problem| item.error(format!("password-file: {name}: {problem}")))?,
+                        );
+                    }
+                }
+                "rules" => {
+                    rules =
+                        item.strings()?.join(" ").split_whitespace().map(hashed).collect::<Vec<_>>().join(" ")
+                }
+                "operator" => {
+                    is_operator =
+                        item.value.as_bool().ok_or_else(|| item.error("operator: expected true or false"))?
+                }
+                _ => return Err(item.error(unknown("key of a user", item.key, USER_KEYS.into_iter()))),
+            }
+        }
+        let passwords: String = hashes.iter().map(|hash| format!(" #{hash}")).collect();
+        Ok(format!("on nopass{passwords} {rules}{}", if is_operator { " operator" } else { "" }))
+    }
+
+    /// `name` is relative to the file. Editors add a line break, and some a byte order mark.
+    fn read_password(&self, name: &str) -> Result<PasswordHash, String> {
+        let text = std::fs::read_to_string(self.path.with_file_name("").join(name))
+            .map_err(|error| error.to_string())?;
+        match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+            "" => Err("the file is empty".into()),
+            password => Ok(PasswordHash::of(password.as_bytes())),
+        }
+    }
+}
+
+/// The same rule with no password in it.
+fn hashed(rule: &str) -> String {
+    match rule.as_bytes() {
+        [b'>', password @ ..] => format!("#{}", PasswordHash::of(password)),
+        [b'<', password @ ..] => format!("!{}", PasswordHash::of(password)),
+        _ => rule.into(),
+    }
 }
 
 /// The value as a flag would give it.
@@ -57,7 +205,7 @@ mod tests {
 
     fn read(text: &str) -> Result<Config, String> {
         let mut config = Config::default();
-        config.read_toml("m.toml", text).map(|()| config).map_err(|error| error.to_string())
+        config.read_toml(Path::new("m.toml"), text).map(|()| config).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -81,5 +229,34 @@ mod tests {
             "m.toml:1: port: argument must be between 0 and 65535 inclusive"
         );
         assert!(read("\nport = ").unwrap_err().starts_with("m.toml:2: "));
+    }
+
+    #[test]
+    fn a_mistake_about_a_tenant_or_user_names_its_line() {
+        let cases = [
+            ("[tenants.a]\nshards = 2", "2: shards is a setting of the whole daemon"),
+            ("[tenants.a]\n\nmaxmemory = 'lots'", "3: maxmemory: argument must be a memory value"),
+            ("[tenants.'../x']", "1: a tenant's name is"),
+            (
+                "[tenants.a.users.u]\npasword = 'x'",
+                r#"2: unknown key of a user "pasword"; the nearest is "password""#,
+            ),
+            ("[tenants.a.users.u]\npassword = ''", "2: password: expected text"),
+            ("[tenants.a.users.u]\npassword = 1234", "2: password: expected text"),
+            ("[tenants.a.users.u]\npassword-hash = 'abc'", "2: password-hash: expected a SHA-256"),
+            ("[tenants.a.users.u]\n[tenants.b.users.u]", r#"2: user "u" is in tenant "a" already"#),
+            ("[[tenants]]", r#"1: "tenants": expected a table"#),
+        ];
+        for (text, start) in cases {
+            let error = read(text).unwrap_err();
+            assert!(error.starts_with(&format!("m.toml:{start}")), "{error}");
+        }
+    }
+
+    #[test]
+    fn no_password_is_kept() {
+        let config = read("[tenants.a.users.u]\npassword = 'hunter2'\nrules = '>swordfish +get'").unwrap();
+        let hashes = [&b"hunter2"[..], b"swordfish"].map(PasswordHash::of);
+        assert_eq!(config.declared.users["u"].rules, format!("on nopass #{} #{} +get", hashes[0], hashes[1]));
     }
 }

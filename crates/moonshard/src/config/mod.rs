@@ -1,13 +1,20 @@
 //! The daemon's settings. Each has one name and one syntax in the file, as a flag and in `CONFIG`.
 
+mod definition;
 mod file;
+mod machine;
 mod syntax;
 mod table;
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::available_parallelism;
+use std::time::Duration;
 
+pub use definition::{Definition, Overrides, TenantEntry, UserEntry, check_tenant_name, check_user_name};
+pub use file::EVERY_RIGHT;
 use shards::Engine;
 pub use table::{Setting, find, settings};
 use tracing::level_filters::LevelFilter;
@@ -22,13 +29,43 @@ pub struct Config {
     pub shards: usize,
     /// Empty for none.
     pub requirepass: String,
-    pub maxclients: usize,
+    pub login_timeout: Duration,
+    pub daemon_maxclients: usize,
+    pub daemon_maxmemory: usize,
     pub tcp_keepalive_seconds: u64,
     pub client_query_buffer_limit: usize,
     pub loglevel: LevelFilter,
     pub list_compress_depth: usize,
     pub persistence: crate::persistence::Settings,
     pub tenant: shards::Settings,
+    /// The file's tenants and users.
+    pub declared: Arc<Definition>,
+    pub source: Arc<Source>,
+    /// For each setting that the file or a flag gives, where.
+    pub places: Arc<BTreeMap<&'static str, String>>,
+}
+
+/// What the settings are read from, at the start and at each reload.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub flags: Overrides,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        let mut config = Config { source: Arc::new(self.clone()), ..Config::default() };
+        if let Some(path) = &self.file {
+            config.read_file(path)?;
+        }
+        for (setting, value) in
+            settings().iter().filter_map(|setting| Some((setting, self.flags.get(setting.name)?)))
+        {
+            let place = format!("--{}", setting.name);
+            config.give(setting, value, &place).map_err(|problem| ConfigError { place, problem })?;
+        }
+        Ok(config)
+    }
 }
 
 impl Default for Config {
@@ -41,13 +78,18 @@ impl Default for Config {
             dir: "./data".into(),
             shards: available_parallelism().map_or(1, |cores| cores.get().min(Engine::MAX_SHARDS)),
             requirepass: String::new(),
-            maxclients: 20_000,
+            login_timeout: Duration::from_secs(10),
+            daemon_maxclients: 100_000,
+            daemon_maxmemory: *machine::MEMORY_BYTES / 5 * 4,
             tcp_keepalive_seconds: 300,
             client_query_buffer_limit: resp::Limits::MAX_REQUEST_BYTES,
             loglevel: LevelFilter::INFO,
             list_compress_depth: 0,
             persistence: Default::default(),
             tenant: shards::Settings::default(),
+            declared: Arc::default(),
+            source: Arc::default(),
+            places: Arc::default(),
         }
     }
 }
@@ -62,14 +104,55 @@ pub struct ConfigError {
 }
 
 impl Config {
-    /// Checks what no single setting can.
-    pub fn check(&self) -> Result<(), ConfigError> {
-        match self.bind.iter().find(|address| !address.to_canonical().is_loopback()) {
-            Some(address) if self.requirepass.is_empty() => Err(ConfigError {
-                place: "bind".into(),
-                problem: format!("refusing to listen on {address} without a password; set requirepass"),
-            }),
-            _ => Ok(()),
-        }
+    fn give(&mut self, setting: &Setting, value: &str, place: &str) -> Result<(), String> {
+        Arc::make_mut(&mut self.places).insert(setting.name, place.into());
+        setting.set(self, value)
     }
+
+    pub(crate) fn place_of(&self, setting: &Setting) -> String {
+        let file = self.source.file.as_ref().map(|path| path.display().to_string());
+        self.places.get(setting.name).cloned().or(file).unwrap_or_else(|| setting.name.into())
+    }
+
+    pub(crate) fn apply(&mut self, overrides: &Overrides) -> Result<(), String> {
+        overrides.iter().try_for_each(|(name, value)| {
+            let setting = find(name).ok_or_else(|| definition::unknown_setting(name))?;
+            setting.set(self, value).map_err(|problem| format!("{name}: {problem}"))
+        })
+    }
+
+    /// One tenant's settings. One that `is_declared` shares the machine, so it has bounds unless told otherwise.
+    pub(crate) fn for_tenant<'a>(
+        &self,
+        is_declared: bool,
+        overrides: impl Iterator<Item = &'a Overrides>,
+    ) -> Result<Self, String> {
+        let mut config = Self { declared: Arc::default(), ..self.clone() };
+        let (machine_bytes, own) = (*machine::MEMORY_BYTES, &mut config.tenant);
+        let bounds = [
+            ("maxmemory", &mut own.maxmemory, machine_bytes / 4),
+            ("maxclients", &mut own.maxclients, 1000),
+            ("maxmemory-clients", &mut own.maxmemory_clients, machine_bytes / 16),
+            ("lua-memory-total", &mut own.lua_memory_total, machine_bytes / 8),
+        ];
+        for (_, value, bound) in
+            bounds.into_iter().filter(|(name, ..)| is_declared && !self.places.contains_key(name))
+        {
+            *value = bound;
+        }
+        overrides.into_iter().try_for_each(|overrides| config.apply(overrides))?;
+        // One reply or one script can have no more than all of them may.
+        let own = &mut config.tenant;
+        for (part, whole) in
+            [(&mut own.max_reply_size, own.maxmemory_clients), (&mut own.lua_memory, own.lua_memory_total)]
+        {
+            *part = if whole == 0 { *part } else { whole.min(*part) };
+        }
+        Ok(config)
+    }
+}
+
+/// A setting that only a restart can change, and that differs.
+pub(crate) fn fixed_difference(old: &Config, new: &Config) -> Option<&'static Setting> {
+    settings().iter().find(|setting| setting.is_fixed && setting.get(old) != setting.get(new))
 }

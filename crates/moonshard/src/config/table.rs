@@ -44,6 +44,10 @@ impl Setting {
         Self { is_fixed: true, ..self }
     }
 
+    fn daemon_wide(self) -> Self {
+        Self { is_per_tenant: false, ..self }
+    }
+
     fn secret(self) -> Self {
         Self { is_secret: true, ..self }
     }
@@ -82,23 +86,32 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
     setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
     setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests. It never changes a result").fixed(),
-    setting!("requirepass", requirepass, Plain, "The password that AUTH must give").secret(),
-    setting!("maxclients", maxclients, Integer(1..=i64::MAX), "The most connections at once"),
+    setting!("requirepass", requirepass, Plain, "The password of the user default").secret(),
+    setting!("login-timeout", login_timeout, Time::ShownWithUnit, "A connection that has not logged in by then is closed. 0 is never"),
+    setting!("daemon-maxclients", daemon_maxclients, Integer(1..=i64::MAX), "The most connections of all tenants together"),
+    setting!("daemon-maxmemory", daemon_maxmemory, BYTES, "The most for all tenants' data, buffers and scripts. Four fifths of the machine or cgroup unless set. 0 is no limit"),
     setting!("tcp-keepalive", tcp_keepalive_seconds, Integer(0..=32_767), "Idle seconds before a new connection's peer is probed. 0 is never"),
     setting!("loglevel", loglevel, Level, "debug, verbose, notice, warning or nothing").fixed(),
+
+    setting!("cpu-weight", tenant.cpu_weight, Integer(1..=1000), "A tenant's share of the CPU when others are busy too"),
+    setting!("max-requests-per-second", tenant.max_requests_per_second, Integer(0..=100_000_000), "Requests past this rate are refused. 0 is no limit"),
+    setting!("maxclients", tenant.maxclients, Integer(1..=i64::MAX), "The most connections of a tenant. 1000 for a declared one unless set"),
+    setting!("maxmemory-clients", tenant.maxmemory_clients, BYTES, "The most that a tenant's connections hold in all. 0 is no limit"),
 
     setting!("lua-time-limit", tenant.lua_time_limit, Time::ShownInMilliseconds, "Milliseconds after which requests for a script's slices get BUSY, and SCRIPT KILL stops it. 0 is never").also("busy-reply-threshold"),
     setting!("script-timeout", tenant.script_timeout, Time::ShownWithUnit, "After this a script is killed and rolled back. 0 is never"),
     setting!("lua-memory", tenant.lua_memory, Memory(1..=i64::MAX), "The most for one script: its Lua heap, reply and pending records"),
+    setting!("lua-memory-total", tenant.lua_memory_total, BYTES, "The most for a tenant's running scripts and stateful libraries together. 0 is no limit"),
     setting!("script-registry-size", tenant.script_registry_size, BYTES, "The most for kept scripts, and again for function libraries"),
     setting!("script-rollback-on-error", tenant.script_rollback_on_error, Switch, "Roll a script back on an ordinary error too"),
     setting!("deterministic-scripts", tenant.deterministic_scripts, Switch, "Sorted replies, repeatable random numbers, and no write after a random command"),
 
-    setting!("maxmemory", tenant.maxmemory, BYTES, "The most for data. 0 is no limit"),
+    setting!("maxmemory", tenant.maxmemory, BYTES, "The most for a tenant's data. 0 is no limit. A quarter of the machine or cgroup for a declared tenant unless set"),
     setting!("maxmemory-policy", tenant.data.maxmemory_policy, Plain, "What to evict at maxmemory"),
     setting!("notify-keyspace-events", tenant.data.notify_keyspace_events, Plain, "The classes of keyspace notifications to publish"),
     setting!("slowlog-log-slower-than", tenant.slowlog_log_slower_than, Integer(-1..=i64::MAX), "Microseconds from which SLOWLOG keeps a request. -1 is never"),
     setting!("slowlog-max-len", tenant.slowlog_max_len, ANY, "How many requests SLOWLOG keeps"),
+    setting!("acllog-max-len", tenant.acllog_max_len, ANY, "How many refusals ACL LOG keeps"),
 
     setting!("appendonly", persistence.appendonly, Switch, "Keep a journal, so that a crash loses no acknowledged write"),
     setting!("appendfsync", persistence.appendfsync, Fsync, "When the journal is synced to the disk: always, everysec or no"),
@@ -106,7 +119,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("auto-aof-rewrite-percentage", persistence.rewrite_percentage, ANY, "Compact when the journal reaches this share of the snapshot's size. 0 is never"),
     setting!("auto-aof-rewrite-min-size", persistence.rewrite_min_bytes, BYTES, "And only when the two together are larger than this"),
 
-    setting!("proto-max-bulk-len", tenant.data.proto_max_bulk_len, REQUEST_BYTES, "The longest argument, and the longest string"),
+    setting!("proto-max-bulk-len", tenant.data.proto_max_bulk_len, REQUEST_BYTES, "The longest argument, and the longest string").daemon_wide(),
     setting!("client-query-buffer-limit", client_query_buffer_limit, REQUEST_BYTES, "The largest request"),
     setting!("max-reply-size", tenant.max_reply_size, Memory(MB..=i64::MAX), "The largest reply. A request that makes a larger one is rolled back"),
     setting!("client-output-buffer-limit", tenant.subscriber_limit, SubscriberLimit, "The backlog at which a subscriber or monitor is dropped"),

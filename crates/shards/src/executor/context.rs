@@ -76,6 +76,11 @@ impl Context<'_> {
         self.executor.db.pace(steps);
     }
 
+    /// A glob match that gives way when it is long.
+    pub fn matches(&self, pattern: &[u8], text: &[u8]) -> bool {
+        self.executor.matches(pattern, text)
+    }
+
     /// Brings the tenant's figures up to date with what this connection has just done.
     pub fn publish_figures(&mut self) {
         self.executor.publish_counts();

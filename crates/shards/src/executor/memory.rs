@@ -1,10 +1,12 @@
-//! Keeps a tenant within `maxmemory`.
+//! Keeps a tenant within `maxmemory`, and all of them within `daemon-maxmemory`.
 
 use keyspace::Policy;
 
 use super::{Executor, Halt};
+use crate::quota::{Pool, Quota};
 
-pub(crate) const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
+const DAEMON_OUT_OF_MEMORY: &str = "OOM command not allowed when all tenants' memory > 'daemon-maxmemory'.";
+const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
 /// Eviction needs every slice, so it frees a little extra and leaves the next writes independent.
 const MAX_EXTRA_FREED_BYTES: usize = 64 * 1024;
 /// Even a tenant without keys takes memory, so `maxmemory 1` refuses every write, as on Redis.
@@ -29,7 +31,17 @@ impl Executor {
     /// Evicts as the policy allows, before a request starts. Returns whether there is room.
     #[inline]
     pub(crate) fn make_room(&mut self) -> Result<bool, Halt> {
-        if self.is_over_maxmemory() { self.evict() } else { Ok(true) }
+        if self.is_over_maxmemory() || Pool::is_full() { self.evict() } else { Ok(true) }
+    }
+
+    /// Counts a refusal for lack of room, and gives its error.
+    #[cold]
+    pub(crate) fn out_of_memory(&self) -> &'static str {
+        if Pool::is_full() && !self.is_over_maxmemory() {
+            self.over(Quota::DaemonMemory, DAEMON_OUT_OF_MEMORY)
+        } else {
+            self.over(Quota::Memory, OUT_OF_MEMORY)
+        }
     }
 
     #[cold]
@@ -38,13 +50,23 @@ impl Executor {
         if settings.data.maxmemory_policy == Policy::NoEviction || self.in_transaction {
             return Ok(false);
         }
-        let target = settings.maxmemory - (settings.maxmemory / 256).min(MAX_EXTRA_FREED_BYTES);
+        let mut target = match settings.maxmemory {
+            0 => usize::MAX,
+            limit => limit - (limit / 256).min(MAX_EXTRA_FREED_BYTES),
+        };
         self.hold(self.db.router().all())?;
+        // A tenant that writes while the daemon is full makes the room from its own keys, if it has enough.
+        if let excess @ 1.. = Pool::excess_bytes()
+            && let Some(rest) = self.db.memory_bytes().checked_sub(excess + MAX_EXTRA_FREED_BYTES)
+        {
+            target = target.min(rest);
+        }
         while self.db.memory_bytes() > target && self.db.evict() {
             self.reserve_effects()?;
             self.commit();
         }
         self.begin(self.db.database());
-        Ok(!self.is_over_maxmemory())
+        self.publish_held();
+        Ok(!self.is_over_maxmemory() && !Pool::is_full())
     }
 }

@@ -16,7 +16,6 @@ use std::rc::Rc;
 pub use context::{Context, Halt, Outcome};
 use corosensei::stack::DefaultStack;
 use keyspace::{Db, Pacer, SliceSet};
-pub(crate) use memory::OUT_OF_MEMORY;
 
 use resp::Args;
 

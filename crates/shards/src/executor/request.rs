@@ -1,10 +1,11 @@
 //! One request, from admission to commit.
 
 use commands::flags::*;
+use commands::parse::is;
 use commands::{CommandError, Group, Spec};
 use resp::{Protocol, Reply, RespWriter};
 
-use super::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome, Step};
+use super::{Context, Executor, Halt, Outcome, Step};
 use crate::clock::Moment;
 use crate::session::{Caller, ReplyMode};
 use crate::stats::{Counter, Tally};
@@ -36,6 +37,7 @@ impl Executor {
                 caller.last_command = Some(index);
                 is_push = row.spec.group == Group::PubSub && row.spec.flags.contains(SUBSCRIBED);
                 let (outcome, was_queued) = match admit(caller, &row.spec, out)
+                    .and_then(|()| self.authorize(caller, index, &row.spec, args))
                     .and_then(|()| self.view.unavailable.as_ref().map_or(Ok(()), |why| why.admit(&row.spec)))
                 {
                     Ok(()) if caller.transaction.is_some() && !row.spec.flags.contains(IMMEDIATE) => {
@@ -52,7 +54,7 @@ impl Executor {
                         out.truncate(reply_start);
                         match halt {
                             Halt::Needs(slices) => {
-                                caller.awaited = slices;
+                                (caller.awaited, caller.pass.has_paid) = (slices, true);
                                 return Some(Step::Needs(slices));
                             }
                             halt => self.refuse(caller, Some(index), &halt.into_line(), out),
@@ -60,6 +62,7 @@ impl Executor {
                     }
                 }
             }
+            Err(_) if is_http(args) => self.drop_http_client(caller),
             Err(unmatched) => {
                 let index = shard.engine().catalog().identify(args).ok();
                 self.refuse(caller, index, unmatched.error(args).into_text().as_bytes(), out);
@@ -89,7 +92,7 @@ impl Executor {
     ) -> Outcome {
         let (index, row) = command;
         if row.spec.flags.contains(GROWS) && !self.make_room()? {
-            return Err(Halt::Refused(OUT_OF_MEMORY.into()));
+            return Err(Halt::Refused(self.out_of_memory().into()));
         }
         self.is_plain_read = row.spec.flags & (READ | WRITE | RUNS_SCRIPT) == READ;
         let block = match self.execute(caller, row, args, out) {
@@ -152,6 +155,18 @@ impl Executor {
         }
     }
 
+    /// A web page can make a browser send a request here, whose body would then run as commands.
+    #[cold]
+    fn drop_http_client(&self, caller: &Caller) {
+        caller.client.kill();
+        if caller.tenant.may_log() {
+            tracing::warn!(
+                address = caller.client.address,
+                "dropping a connection that speaks HTTP to the RESP port"
+            );
+        }
+    }
+
     /// Replies for a command that ran and failed.
     #[cold]
     pub(crate) fn fail(&mut self, index: usize, line: &[u8], out: &mut RespWriter) {
@@ -171,6 +186,13 @@ impl Executor {
         self.local.stats.count_error(&line);
         out.error(&line);
     }
+}
+
+#[cold]
+fn is_http(args: &[&[u8]]) -> bool {
+    is(args[0], "post")
+        || is(args[0], "host:")
+        || matches!(args, [_, _, b"HTTP/1.0" | b"HTTP/1.1" | b"HTTP/2.0"])
 }
 
 /// Checks that the connection is in a state to send this command.

@@ -2,7 +2,7 @@
 
 use commands::Arity::{AtLeast, Exactly};
 use commands::flags::*;
-use commands::{Command, CommandError, Keys, glob};
+use commands::{Command, CommandError, Keys};
 use resp::{Reply, RespWriter};
 
 use super::Scope::{self, Channel, Pattern, ShardChannel};
@@ -58,7 +58,7 @@ fn confirm(
 
 fn subscribe(
     scope: Scope,
-    Context { caller, .. }: &mut Context<'_>,
+    Context { executor, caller }: &mut Context<'_>,
     args: &[&[u8]],
     out: &mut RespWriter,
 ) -> Outcome {
@@ -66,6 +66,7 @@ fn subscribe(
         return Err("ERR this connection's subscriptions take more than 1 GB".into());
     }
     for name in &args[1..] {
+        executor.db.pace(16);
         caller.subscriptions.add(&caller.tenant, &caller.client, scope, name);
         confirm(
             scope.word(["subscribe", "psubscribe", "ssubscribe"]),
@@ -93,6 +94,7 @@ fn unsubscribe(
         confirm(kind, None, scope, &caller.subscriptions, out);
     }
     for name in names {
+        executor.db.pace(16);
         caller.subscriptions.remove(&caller.tenant, &caller.client, scope, &name);
         // No message may follow the confirmation, nor land in the middle of EXEC's reply.
         if !executor.in_transaction {
@@ -105,7 +107,7 @@ fn unsubscribe(
 
 fn publish(
     scope: Scope,
-    Context { executor, caller }: &mut Context<'_>,
+    Context { executor, .. }: &mut Context<'_>,
     args: &[&[u8]],
     out: &mut dyn Reply,
 ) -> Outcome {
@@ -117,9 +119,7 @@ fn publish(
         out.count(executor.broadcast(scope, channel, payload));
         return Ok(());
     }
-    let mut count = 0;
-    caller.tenant.for_audience(&executor.db, scope, channel, |_, subscribers| count += subscribers.len());
-    out.count(count);
+    out.count(executor.audience_size(scope, channel));
     executor.collect_events();
     executor.outbox.push(Outgoing::Message { scope, channel: channel.into(), payload: payload.into() });
     Ok(())
@@ -129,21 +129,27 @@ fn channels(scope: Scope, context: &mut Context<'_>, args: &[&[u8]], out: &mut d
     if args.len() > 3 {
         return Err(CommandError::arity(scope.word(["pubsub|channels", "", "pubsub|shardchannels"])).into());
     }
-    let mut names = context.tenant().subscribed_names(scope);
-    if let Some(pattern) = args.get(2) {
-        names.retain(|name| glob::matches_giving_way(&context.executor.db, pattern, name));
-    }
+    let mut names = Vec::new();
+    context.tenant().for_each_name(scope, |name| {
+        context.pace(1);
+        if args.get(2).is_none_or(|pattern| context.matches(pattern, name)) {
+            names.push(name.clone());
+        }
+    });
     out.array(names.len());
-    names.iter().for_each(|name| out.bulk(name));
+    for name in names {
+        out.bulk(&name);
+        context.pace(1);
+    }
     Ok(())
 }
 
 fn numsub(scope: Scope, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
-    let channels = context.tenant().channels.read();
     out.array((args.len() - 2) * 2);
     for &name in &args[2..] {
         out.bulk(name);
-        out.count(channels.of(scope).get(name).map_or(0, |subscribers| subscribers.len()));
+        out.count(context.tenant().subscriber_count(scope, name));
+        context.pace(4);
     }
     Ok(())
 }

@@ -1,21 +1,18 @@
 //! A tenant's channels and their subscribers.
 
+mod delivery;
 mod handlers;
 mod outbox;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
-use commands::glob;
+use ahash::AHashSet;
 pub(crate) use handlers::commands;
-use keyspace::Db;
 pub(crate) use outbox::{Outbox, Outgoing};
 
 use crate::client::Client;
 use crate::tenant::Tenant;
-
-/// Matching that could take more than this, at its worst, gives way to others as it goes.
-const MAX_LOCKED_MATCH_STEPS: usize = 1 << 24;
 
 /// The three kinds of subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,28 +31,19 @@ impl Scope {
     }
 }
 
-type Subscribers = AHashMap<u64, Arc<Client>>;
+/// Ordered, as the names are, so that a walk can let go of the lock and find its place again.
+type Subscribers = BTreeMap<u64, Arc<Client>>;
 
 #[derive(Default)]
-pub(crate) struct Channels {
-    by_scope: [AHashMap<Box<[u8]>, Subscribers>; 3],
-    /// The length of the pattern of every subscription to one.
-    pattern_bytes: usize,
-}
+pub(crate) struct Channels([BTreeMap<Arc<[u8]>, Subscribers>; 3]);
 
 impl Channels {
-    fn of(&self, scope: Scope) -> &AHashMap<Box<[u8]>, Subscribers> {
-        &self.by_scope[scope as usize]
-    }
-
-    fn add(&mut self, scope: Scope, name: &[u8], client: &Arc<Client>) {
-        self.pattern_bytes += if scope == Scope::Pattern { name.len() } else { 0 };
-        self.by_scope[scope as usize].entry(name.into()).or_default().insert(client.id, client.clone());
+    fn of(&self, scope: Scope) -> &BTreeMap<Arc<[u8]>, Subscribers> {
+        &self.0[scope as usize]
     }
 
     fn remove(&mut self, scope: Scope, name: &[u8], client: &Client) {
-        self.pattern_bytes -= if scope == Scope::Pattern { name.len() } else { 0 };
-        let names = &mut self.by_scope[scope as usize];
+        let names = &mut self.0[scope as usize];
         if let Some(subscribers) = names.get_mut(name) {
             subscribers.remove(&client.id);
             if subscribers.is_empty() {
@@ -66,47 +54,9 @@ impl Channels {
 }
 
 impl Tenant {
-    /// A copy of the names that have a subscriber, so that slow work on them holds no lock.
-    fn subscribed_names(&self, scope: Scope) -> Vec<Box<[u8]>> {
-        self.channels.read().of(scope).keys().cloned().collect()
-    }
-
-    /// Visits who hears a message on `channel`: groups of subscribers, with the pattern that they gave, if any.
-    fn for_audience(
-        &self,
-        db: &Db,
-        scope: Scope,
-        channel: &[u8],
-        mut visit: impl FnMut(Option<&[u8]>, &Subscribers),
-    ) {
-        let (mut channels, mut matched) = (self.channels.read(), None);
-        if scope == Scope::Channel
-            && channels.pattern_bytes.saturating_mul(channel.len()) > MAX_LOCKED_MATCH_STEPS
-        {
-            drop(channels);
-            let patterns = self.subscribed_names(Scope::Pattern).into_iter();
-            let patterns = patterns.filter(|pattern| glob::matches_giving_way(db, pattern, channel));
-            matched = Some(patterns.collect::<AHashSet<_>>());
-            channels = self.channels.read();
-        }
-        if let Some(subscribers) = channels.of(scope).get(channel) {
-            visit(None, subscribers);
-        }
-        for (pattern, subscribers) in
-            channels.of(Scope::Pattern).iter().take_while(|_| scope == Scope::Channel)
-        {
-            if matched
-                .as_ref()
-                .map_or_else(|| glob::matches(pattern, channel), |matched| matched.contains(pattern))
-            {
-                visit(Some(pattern), subscribers);
-            }
-        }
-    }
-
     /// How many channels, patterns and shard channels have a subscriber.
     pub fn channel_counts(&self) -> [usize; 3] {
-        self.channels.read().by_scope.each_ref().map(|names| names.len())
+        self.channels.read().0.each_ref().map(|names| names.len())
     }
 }
 
@@ -119,13 +69,18 @@ pub(crate) struct Subscriptions {
 }
 
 fn cost_bytes(name: &[u8]) -> usize {
-    2 * name.len() + 256
+    2 * name.len() + 384
 }
 
 impl Subscriptions {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.bytes == 0
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.bytes
     }
 
     #[inline]
@@ -136,7 +91,10 @@ impl Subscriptions {
     fn add(&mut self, tenant: &Tenant, client: &Arc<Client>, scope: Scope, name: &[u8]) {
         if self.names[scope as usize].insert(name.into()) {
             self.bytes += cost_bytes(name);
-            tenant.channels.write().add(scope, name, client);
+            tenant.channels.write().0[scope as usize]
+                .entry(name.into())
+                .or_default()
+                .insert(client.id, client.clone());
         }
     }
 
@@ -150,7 +108,7 @@ impl Subscriptions {
     pub(crate) fn clear(&mut self, tenant: &Tenant, client: &Client) {
         if !self.is_empty() {
             for (scope, names) in Scope::ALL.into_iter().zip(std::mem::take(self).names) {
-                names.iter().for_each(|name| tenant.channels.write().remove(scope, name, client));
+                names.into_iter().for_each(|name| tenant.channels.write().remove(scope, &name, client));
             }
         }
     }

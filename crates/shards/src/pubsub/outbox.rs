@@ -4,8 +4,9 @@ use keyspace::{Event, Events};
 use resp::{Reply, RespWriter};
 
 use super::Scope;
-use crate::client::Client;
+use crate::client::{Client, Delivery};
 use crate::executor::Executor;
+use crate::quota::Quota;
 use crate::stats::Counter;
 
 pub(crate) enum Outgoing {
@@ -75,10 +76,10 @@ impl Executor {
                 }
                 Outgoing::Event(event) => self.announce(&event),
                 Outgoing::Monitored(line) => {
-                    self.view
-                        .monitors
-                        .iter()
-                        .for_each(|client| self.deliver(client, |out| out.status(line.as_bytes())));
+                    for client in self.view.monitors.iter() {
+                        self.deliver(client, |out| out.status(line.as_bytes()));
+                        self.db.pace(16 + line.len() / 32);
+                    }
                 }
             }
             self.db.pace(16);
@@ -101,26 +102,25 @@ impl Executor {
         }
     }
 
-    /// Returns how many subscriptions got the message.
-    pub(super) fn broadcast(&self, scope: Scope, channel: &[u8], payload: &[u8]) -> usize {
-        let mut count = 0;
-        self.local.tenant.for_audience(&self.db, scope, channel, |pattern, subscribers| {
-            let kind = pattern.map_or(scope, |_| Scope::Pattern).word(["message", "pmessage", "smessage"]);
-            count += subscribers.len();
-            for client in subscribers.values() {
-                self.deliver(client, |out| {
-                    out.push(3 + usize::from(pattern.is_some()));
-                    out.text(kind);
-                    pattern.into_iter().chain([channel, payload]).for_each(|part| out.bulk(part));
-                });
+    pub(super) fn deliver(&self, client: &Client, write: impl FnOnce(&mut RespWriter)) {
+        let (settings, tenant) = (&self.view.settings, &self.local.tenant);
+        match client.deliver(&settings.subscriber_limit, write) {
+            Delivery::Done => {}
+            Delivery::Charged => {
+                let surplus = tenant.surplus_clients(settings.maxmemory_clients);
+                surplus.into_iter().for_each(|client| self.over(Quota::Buffers, client).kill());
             }
-        });
-        count
-    }
-
-    fn deliver(&self, client: &Client, write: impl FnOnce(&mut RespWriter)) {
-        if !client.deliver(&self.view.settings.subscriber_limit, write) {
-            self.local.stats.add(Counter::DroppedSubscribers, 1);
+            Delivery::Dropped => {
+                self.local.stats.add(Counter::DroppedSubscribers, 1);
+                if tenant.may_log() {
+                    let (tenant, client) = (tenant.name(), client.id);
+                    tracing::warn!(
+                        tenant,
+                        client,
+                        "dropping a subscriber that does not read (client-output-buffer-limit)"
+                    );
+                }
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use resp::number::parse_i64;
 use scripting::{Digest, Ending, Program, ScriptFlags, Usage, Vm};
 
 use super::host::{ScriptHost, Task};
-use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::stats::{Counter, Tally};
 use crate::table::{Action, Row};
@@ -169,7 +169,7 @@ impl Executor {
                 return Err("ERR Can not execute a script with write flag using *_ro command.".into());
             }
             if needs_room {
-                return Err(OUT_OF_MEMORY.into());
+                return Err(self.out_of_memory().into());
             }
         }
         if code.own_state.is_some() {
@@ -183,7 +183,7 @@ impl Executor {
         let (shard, started, reply_start) = (self.shard.clone(), self.turn.now(), out.len());
 
         let mut lent = code.own_state.is_none().then(|| self.borrow_state());
-        let mut own = code.own_state.map(|state| state.lock().take().unwrap_or_default());
+        let mut own = code.own_state.map(|state| self.take_kept_state(state));
         let vm = lent.as_mut().map(|lent| &mut lent.vm).or(own.as_mut()).expect("it has one or the other");
         let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
         host.is_read_only = call.is_read_only || !may_write;
@@ -192,6 +192,13 @@ impl Executor {
         let result = vm.run(code.program, call.keys, call.args, host.options(), &mut host, out);
         host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
         let mut outcome = host.finish(result);
+        if let Some(vm) = &own
+            && matches!(outcome, Ok(()) | Err(Halt::Raised(_)))
+            && let Err(refusal) = self.check_lua_memory(vm.heap_bytes(), vm.heap_bytes())
+        {
+            out.truncate(reply_start);
+            outcome = Err(refusal);
+        }
         // Its Lua state is kept or dropped right here, so a refusal cannot be left to the commit.
         if code.own_state.is_some()
             && self.db.has_own_changes()
@@ -214,7 +221,7 @@ impl Executor {
             self.return_state(lent);
         }
         match code.own_state {
-            Some(state) if !is_undone => *state.lock() = own,
+            Some(state) if !is_undone => self.keep_state(state, own),
             Some(_) => shard.engine().dispose(own),
             None => {}
         }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use commands::Arity::{AtLeast, Exactly};
 use commands::flags::*;
 use commands::parse::is;
-use commands::{Command, Keys, glob, printable};
+use commands::{Command, Keys, printable};
 use resp::{Reply, RespWriter};
 use scripting::{Functions, Library};
 
 use super::host::Task;
 use super::registry::{COMMAND_BYTES, is_flush_mode};
 use crate::executor::{Context, Executor, Halt, Outcome};
+use crate::quota::Quota;
 use crate::session::Caller;
 use crate::table::{Action, Row};
 
@@ -43,7 +44,8 @@ impl Executor {
             let old = caller.tenant.functions();
             let new = change(&old)?;
             if new.bytes() > old.bytes().max(executor.view.settings.script_registry_size) {
-                return Err("OOM the libraries fill the registry (script-registry-size)".into());
+                let error = "OOM the libraries fill the registry (script-registry-size)";
+                return Err(executor.over(Quota::Registry, error.into()));
             }
             let mut has_removed = false;
             for library in old.libraries_not_in(&new) {
@@ -130,13 +132,9 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
         }
     }
     let is_wanted = |library: &&Library| {
-        pattern.as_ref().is_none_or(|pattern| {
-            glob::matches_giving_way(
-                &context.executor.db,
-                pattern,
-                &library.name().as_bytes().to_ascii_lowercase(),
-            )
-        })
+        pattern
+            .as_ref()
+            .is_none_or(|pattern| context.matches(pattern, &library.name().as_bytes().to_ascii_lowercase()))
     };
     let libraries =
         context.executor.view.functions.libraries().map(|loaded| &loaded.library).filter(is_wanted);

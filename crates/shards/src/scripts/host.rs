@@ -6,15 +6,19 @@ use commands::flags::*;
 use commands::{Catalog, CommandError, Flags, Unmatched, printable};
 use keyspace::{SliceSet, Targets};
 use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Stop};
+use tracing::Level;
+use tracing::level_filters::LevelFilter;
 
 use super::warden::{Code, KILLED, Subject};
 use crate::blocking::time_out_at_once;
-use crate::executor::{Context, Executor, Halt, OUT_OF_MEMORY, Outcome};
+use crate::executor::{Context, Executor, Halt, Outcome};
+use crate::quota::Quota;
 use crate::schedule::fiber;
 use crate::session::Caller;
 use crate::stats::Tally;
 use crate::table::{Action, Row};
 
+const MAX_LOGGED_BYTES: usize = 1024;
 const WRITE_AFTER_RANDOM: &str = "ERR Write commands not allowed after non deterministic commands. \
     Call redis.replicate_commands() at the start of the script to allow them.";
 /// Data that a script may always add with few arguments: one string of the largest size.
@@ -140,9 +144,16 @@ impl<'a> ScriptHost<'a> {
         }
         result.map_err(|failure| match failure {
             Failure::Error(line) => Halt::Raised(line),
+            Failure::Limit(limit @ (Limit::Memory | Limit::ReplySize)) => {
+                self.executor.over(Quota::ScriptMemory, Halt::Killed(limit.to_string().into()))
+            }
             Failure::Limit(limit) => Halt::Killed(limit.to_string().into()),
             Failure::Stopped => self.stop_reason.expect("the host knows why it stopped the run"),
         })
+    }
+
+    fn kill_for(&mut self, quota: Quota, reason: impl Into<CommandError>) -> Stop {
+        self.kill(self.executor.over(quota, reason))
     }
 
     fn stop(&mut self, reason: Halt) -> Stop {
@@ -165,7 +176,7 @@ impl<'a> ScriptHost<'a> {
             Some(WRITE_AFTER_RANDOM)
         } else {
             // Failing halfway would be worse than the excess, so a script that has written may go on.
-            (suspect.contains(GROWS) && !self.has_written).then_some(OUT_OF_MEMORY)
+            (suspect.contains(GROWS) && !self.has_written).then(|| self.executor.out_of_memory())
         }
     }
 
@@ -173,6 +184,13 @@ impl<'a> ScriptHost<'a> {
     fn reject(&mut self, index: Option<usize>, line: &'static str) -> CallError {
         index.into_iter().for_each(|index| self.executor.local.stats.tally(index, Tally::Rejected, 1));
         self.error_reply(line.as_bytes().into())
+    }
+
+    fn authorize(&self, index: usize, row: &Row, args: &[&[u8]]) -> Result<(), CallError> {
+        self.caller.authorize_call(index, &row.spec, args).map_err(|line| {
+            self.executor.local.stats.tally(index, Tally::Rejected, 1);
+            CallError::Reply(line.into_bytes().into())
+        })
     }
 
     #[inline]
@@ -221,10 +239,13 @@ impl<'a> ScriptHost<'a> {
         let base_bytes = *self.base_bytes.get_or_insert(used_bytes);
         match settings.maxmemory {
             0 if used_bytes > (2 * base_bytes).saturating_add(settings.lua_memory) => {
-                Err(self.kill(Limit::Memory.to_string()))
+                Err(self.kill_for(Quota::ScriptMemory, Limit::Memory.to_string()))
             }
             1.. if used_bytes > settings.maxmemory.max(base_bytes).saturating_add(settings.lua_memory) => {
-                Err(self.kill("OOM Script killed: its writes went past maxmemory by more than lua-memory"))
+                Err(self.kill_for(
+                    Quota::Memory,
+                    "OOM Script killed: its writes went past maxmemory by more than lua-memory",
+                ))
             }
             _ => Ok(()),
         }
@@ -234,7 +255,9 @@ impl<'a> ScriptHost<'a> {
     fn check_alive(&mut self) -> Result<(), Stop> {
         let Executor { shard, turn, view, .. } = &*self.executor;
         let verdict = || turn.warden.verdict(shard, view.settings.script_timeout, turn.now());
-        turn.warden.take_reason().or_else(verdict).map_or(Ok(()), |reason| Err(self.kill(reason)))
+        let Some(reason) = turn.warden.take_reason().or_else(verdict) else { return Ok(()) };
+        let has_timed_out = turn.warden.has_timed_out(view.settings.script_timeout, turn.now());
+        Err(if has_timed_out { self.kill_for(Quota::ScriptTime, reason) } else { self.kill(reason) })
     }
 
     /// Lets go of what it does not need, now that it is known to be slow.
@@ -247,9 +270,11 @@ impl<'a> ScriptHost<'a> {
     fn give_way(&mut self) -> Result<(), Stop> {
         if self.executor.turn.is_used_up() {
             self.settle();
-            self.executor.turn.warden.memory_bytes.set(self.heap_bytes + self.pending_bytes());
+            let memory_bytes = self.heap_bytes + self.pending_bytes();
+            self.executor.turn.warden.memory_bytes.set(memory_bytes);
             fiber::suspend();
             self.suspensions_seen = self.executor.turn.suspensions();
+            self.executor.check_lua_memory(memory_bytes, 0).map_err(|refusal| self.stop(refusal))?;
         }
         self.check_alive()
     }
@@ -285,6 +310,9 @@ impl Host for ScriptHost<'_> {
             ),
         })?;
         let flags = row.spec.flags;
+        if self.caller.pass.is_restricted() && !flags.contains(NO_SCRIPT) {
+            self.authorize(index, row, args)?;
+        }
         if flags.intersects(self.suspect)
             && let Some(objection) = self.objection(flags)
         {
@@ -329,6 +357,13 @@ impl Host for ScriptHost<'_> {
     }
 
     fn log(&mut self, level: u8, message: &[u8]) {
+        let is_shown =
+            [Level::TRACE, Level::DEBUG, Level::INFO].get(usize::from(level)).unwrap_or(&Level::WARN)
+                <= &LevelFilter::current();
+        if !is_shown || !self.caller.tenant.may_log() {
+            return;
+        }
+        let message = &message[..message.len().min(MAX_LOGGED_BYTES)];
         // Debug formatting keeps a script from forging lines of the log.
         macro_rules! log {
             ($level:ident) => {
@@ -365,7 +400,7 @@ impl Host for ScriptHost<'_> {
 
     fn acl_check(&mut self, args: &[&[u8]]) -> Result<bool, CallError> {
         match self.catalog.find(args) {
-            Ok(_) => Ok(true),
+            Ok((index, row)) => Ok(self.caller.pass.check(index, &row.spec, args).is_ok()),
             Err(Unmatched::Arity(_)) => {
                 Err(self.reject(None, "ERR Wrong number of args for redis.acl_check_cmd()"))
             }

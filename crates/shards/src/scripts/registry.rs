@@ -11,6 +11,7 @@ use scripting::{Admission, Digest, Failure, Registered, Script};
 
 use super::host::Task;
 use crate::executor::{Context, Executor, Halt, Outcome};
+use crate::quota::Quota;
 use crate::session::Caller;
 use crate::table::{Action, Row};
 
@@ -88,9 +89,9 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
     };
     if !executor.register(caller, &entry, true)? {
         executor.forget(entry.script.digest());
-        return Err(
-            "OOM the loaded scripts fill the registry (script-registry-size); SCRIPT FLUSH empties it".into(),
-        );
+        let error =
+            "OOM the loaded scripts fill the registry (script-registry-size); SCRIPT FLUSH empties it";
+        return Err(executor.over(Quota::Registry, error.into()));
     }
     out.bulk(&entry.script.digest().hex());
     Ok(())

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::clock::Moment;
+use crate::quota::Charge;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {
@@ -28,6 +29,7 @@ pub(crate) struct Run {
     pub(crate) thread: usize,
     pub(crate) started: Moment,
     pub(crate) progress: Mutex<Progress>,
+    pub(super) charge: Charge,
     pub(super) is_condemned: AtomicBool,
 }
 
@@ -66,6 +68,14 @@ impl Runs {
         self.running.lock().retain(|running| !Arc::ptr_eq(running, run));
         self.changed.notify_waiters();
         was_killed
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.running.lock().iter().map(|run| run.progress().memory_bytes).sum()
+    }
+
+    pub(crate) fn largest_bytes(&self) -> usize {
+        self.running.lock().iter().map(|run| run.progress().memory_bytes).max().unwrap_or(0)
     }
 
     /// Oldest first.

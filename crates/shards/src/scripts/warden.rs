@@ -102,10 +102,14 @@ impl Warden {
         if matches!(code, Code::LoadLibrary) && now - started > LOAD_TIMEOUT {
             return Some("ERR FUNCTION LOAD timeout".into());
         }
-        (!timeout.is_zero() && now - started > timeout).then(|| {
+        self.has_timed_out(timeout, now).then(|| {
             format!("ERR Script killed: it ran longer than its time limit of {timeout:?} (script-timeout)")
                 .into()
         })
+    }
+
+    pub(super) fn has_timed_out(&self, timeout: Duration, now: Moment) -> bool {
+        !timeout.is_zero() && self.subject.get().is_some_and(|subject| now - subject.started > timeout)
     }
 
     /// Follows every suspension. Shows the script, if that is what runs, to `SCRIPT RUNNING` and `SCRIPT KILL`.
@@ -120,24 +124,24 @@ impl Warden {
                 thread: shard.index(),
                 started,
                 progress: Default::default(),
+                charge: Default::default(),
                 is_condemned: false.into(),
             })
         });
         let is_overdue = !settings.lua_time_limit.is_zero() && now - started > settings.lua_time_limit;
         let mut progress = run.progress.lock();
         (progress.slices, progress.memory_bytes) = (held, self.memory_bytes.get());
+        run.charge.set(progress.memory_bytes);
         let was_overdue = std::mem::replace(&mut progress.is_overdue, is_overdue);
         drop(progress);
         if is_overdue || was_overdue {
             held.iter().for_each(|index| tenant.slices[index].lock.set_busy(is_overdue));
         }
         if is_overdue && !was_overdue {
-            let script = &run.name;
-            tracing::warn!(
-                tenant = tenant.name(),
-                script,
-                "a script is past lua-time-limit; SCRIPT KILL can stop it"
-            );
+            if tenant.may_log() {
+                let (tenant, script) = (tenant.name(), &run.name);
+                tracing::warn!(tenant, script, "a script is past lua-time-limit; SCRIPT KILL can stop it");
+            }
             tenant.runs.changed.notify_waiters();
         }
         self.run.replace(Some(run));
