@@ -164,6 +164,12 @@ impl Db {
         self.horizon_ms = i64::MIN;
     }
 
+    /// Whether expiry is [suspended](Self::suspend_expiry), which means that the commands are effects.
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.horizon_ms == i64::MIN
+    }
+
     #[inline]
     pub fn select(&mut self, database: u8) {
         assert!(usize::from(database) < DATABASES);
@@ -194,7 +200,7 @@ impl Db {
     /// Whether giving something this deadline removes it at once.
     #[inline]
     pub fn has_passed(&self, deadline_ms: i64) -> bool {
-        deadline_ms <= self.horizon_ms && self.horizon_ms != i64::MIN
+        deadline_ms <= self.horizon_ms && !self.is_replaying()
     }
 
     #[inline]

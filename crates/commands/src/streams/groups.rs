@@ -28,11 +28,14 @@ pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
 struct Options {
     makes_stream: bool,
     entries_read: Option<u64>,
+    /// It comes from an effect, which says what was.
+    is_exact: bool,
 }
 
 impl Options {
-    fn parse(args: &[&[u8]], may_make_stream: bool) -> Result<Self, CommandError> {
-        let (mut options, mut words) = (Self::default(), args[5..].iter());
+    fn parse(db: &Db, args: &[&[u8]], may_make_stream: bool) -> Result<Self, CommandError> {
+        let (mut options, mut words) =
+            (Self { is_exact: db.is_replaying(), ..Self::default() }, args[5..].iter());
         while let Some(word) = words.next() {
             if may_make_stream && is(word, "mkstream") {
                 options.makes_stream = true;
@@ -48,9 +51,17 @@ impl Options {
         Ok(options)
     }
 
-    /// A group cannot have read more than was ever added.
+    /// A group cannot be told that it has read more than was ever added, though reading can take it there.
     fn entries_read(&self, counters: Counters) -> Option<u64> {
-        self.entries_read.map(|read| read.min(counters.entries_added))
+        self.entries_read.map(|read| if self.is_exact { read } else { read.min(counters.entries_added) })
+    }
+
+    /// Records the count that was used, if that is not the one given.
+    fn describe(&self, db: &mut Db, args: &[&[u8]], counters: Counters) {
+        if let Some(read) = self.entries_read(counters).filter(|&read| Some(read) != self.entries_read) {
+            let (read, makes_stream) = (read.to_string(), self.makes_stream.then_some(&b"MKSTREAM"[..]));
+            db.effect(&[&args[..5], makes_stream.as_slice(), &[b"ENTRIESREAD", read.as_bytes()]].concat());
+        }
     }
 }
 
@@ -75,7 +86,7 @@ fn open_group<'a>(db: &'a mut Db, args: &[&'a [u8]]) -> Result<GroupMut<'a>, Com
 }
 
 fn create(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let options = Options::parse(args, true)?;
+    let options = Options::parse(db, args, true)?;
     let mut stream = open_stream(db, args[2], options.makes_stream)?;
     if args.len() > 8 {
         return Err(CommandError::subcommand_syntax(args));
@@ -85,13 +96,14 @@ fn create(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     if !stream.create_group(args[3], Progress { last_id, entries_read: options.entries_read(counters) }) {
         return Err("BUSYGROUP Consumer Group name already exists".into());
     }
+    options.describe(db, args, counters);
     db.notify(Events::STREAM, "xgroup-create", args[2]);
     out.ok();
     Ok(())
 }
 
 fn setid(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let options = Options::parse(args, false)?;
+    let options = Options::parse(db, args, false)?;
     let mut group = open_group(db, args)?;
     if args.len() > 7 {
         return Err(CommandError::subcommand_syntax(args));
@@ -99,7 +111,8 @@ fn setid(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let counters = group.stream().counters();
     let last_id = if args[4] == b"$" { counters.last_id } else { parse_extended(args[4], 0)? };
     group.set_progress(Progress { last_id, entries_read: options.entries_read(counters) });
-    group.db().notify(Events::STREAM, "xgroup-setid", args[2]);
+    options.describe(db, args, counters);
+    db.notify(Events::STREAM, "xgroup-setid", args[2]);
     out.ok();
     Ok(())
 }
