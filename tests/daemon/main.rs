@@ -9,6 +9,7 @@ mod info;
 mod lifecycle;
 mod manual;
 mod memory;
+mod moving;
 mod pause;
 mod persistence;
 mod probes;

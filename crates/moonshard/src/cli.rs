@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::config::{self, Config, ConfigError, Source};
 use crate::daemon::Daemon;
-use crate::persistence::check;
+use crate::persistence::{check, transfer};
 
 /// As clap uses for a bad flag.
 const BAD_CONFIGURATION: u8 = 2;
@@ -35,6 +35,7 @@ fn command() -> Command {
         .arg(file.help("A TOML file of these settings. Flags override it"))
         .args(flags)
         .subcommand(check::command())
+        .subcommands(transfer::commands())
 }
 
 fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
@@ -48,9 +49,13 @@ fn configure(matches: &ArgMatches) -> Result<Config, ConfigError> {
 
 pub fn main() -> ExitCode {
     let matches = command().get_matches();
-    if let Some(matches) = matches.subcommand_matches("check") {
-        let outcome = check::run(matches).inspect_err(|error| eprintln!("moonshard: {error}"));
-        return u8::from(outcome.is_err()).into();
+    if let Some((name, matches)) = matches.subcommand() {
+        let outcome = match name {
+            "import" => transfer::import(matches),
+            "export" => transfer::export(matches),
+            _ => check::run(matches),
+        };
+        return u8::from(outcome.inspect_err(|error| eprintln!("moonshard: {error}")).is_err()).into();
     }
     let config = match configure(&matches) {
         Ok(config) => config,

@@ -92,7 +92,7 @@ impl Loaded {
 
     /// Takes in one item of an RDB file.
     #[inline]
-    fn take(&mut self, item: Item<'_>) -> Result<(), &'static str> {
+    pub(crate) fn take(&mut self, item: Item<'_>) -> Result<(), &'static str> {
         let number = |text| resp::number::parse_i64(text).and_then(|number| u64::try_from(number).ok());
         match item {
             Item::Key(key) => {

@@ -1,7 +1,7 @@
 //! Applies recorded effects to a keyspace and to the sources of its scripts and functions.
 
 use commands::parse::is;
-use commands::{Catalog, Handler, printable};
+use commands::{Catalog, CommandError, Handler, printable};
 use keyspace::{Code, DATABASES, Db};
 use resp::number::parse_i64;
 use resp::{Args, RespWriter};
@@ -28,17 +28,22 @@ impl Replayer {
         db.suspend_expiry();
         while !record.is_empty() {
             let args = next_command(&mut record).ok_or("a record holds something other than commands")?;
-            match self.catalog.find(&args) {
-                Ok((_, command)) => {
-                    self.failures += u64::from((command.handler)(db, &args, &mut self.replies).is_err());
-                    db.end_command(&args);
-                    self.replies.truncate(0);
-                }
-                Err(_) => apply_other(&args, db, code)
+            match self.run(&args, db) {
+                Some(outcome) => self.failures += u64::from(outcome.is_err()),
+                None => apply_other(&args, db, code)
                     .ok_or_else(|| format!("a record holds the unknown command {}", printable(args[0])))?,
             }
         }
         Ok(())
+    }
+
+    /// Runs `args` if it is a data command.
+    #[inline]
+    pub(crate) fn run(&mut self, args: &[&[u8]], db: &mut Db) -> Option<Result<(), CommandError>> {
+        let outcome = (self.catalog.find(args).ok()?.1.handler)(db, args, &mut self.replies);
+        db.end_command(args);
+        self.replies.truncate(0);
+        Some(outcome)
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod check;
 mod loading;
 mod saving;
 mod store;
+pub(crate) mod transfer;
 
 use std::collections::HashMap;
 use std::io;
