@@ -25,10 +25,9 @@ const END: u8 = 0xff;
 /// The bytes that follow each tag from `INTEGER_16` on.
 const INTEGER_WIDTHS: [usize; 4] = [2, 3, 4, 8];
 
-/// How many bytes repeat an element's length after it. Each holds seven bits, but Redis takes another
-/// one step early.
+/// How many bytes repeat an element's length after it. Each holds seven bits.
 fn trailer_len(len: usize) -> usize {
-    1 + [128, 16_383, 2_097_151, 268_435_455].into_iter().filter(|&limit| len >= limit).count()
+    len.ilog2() as usize / 7 + 1
 }
 
 pub(super) struct Listpack<'a> {
@@ -84,8 +83,8 @@ impl<'a> Listpack<'a> {
             _ => return None,
         };
         let len = before - body.len();
-        // Servers disagree on the width at each limit. One that is wider than needed starts with zero.
-        let trailer_len = len.ilog2() as usize / 7 + 1 + usize::from(body.first() == Some(&0));
+        // Where the bytes would be just full, Redis 6.2 puts a zero before them.
+        let trailer_len = trailer_len(len) + usize::from(body.first() == Some(&0));
         let stated =
             body.split_off(..trailer_len)?.iter().fold(0, |len, byte| len << 7 | usize::from(byte & 127));
         if let Some(count) = &mut self.expected {
@@ -168,5 +167,16 @@ mod tests {
         numbers.iter().for_each(|&value| assert_eq!(listpack.integer().unwrap(), value));
         texts.iter().for_each(|text| assert_eq!(listpack.element().unwrap(), Packed::Text(text)));
         assert!(listpack.is_spent());
+    }
+
+    #[test]
+    fn a_trailer_that_is_just_full_is_written_short_and_read_either_way() {
+        let (mut builder, text) = (ListpackBuilder::default(), [b'x'; 16_378]);
+        builder.start();
+        builder.text(&text);
+        let mut bytes = builder.finish().strip_suffix(b"\x7f\xff\xff").unwrap().to_vec();
+        bytes.extend(b"\x00\xff\xff\xff");
+        bytes[0] += 1;
+        assert_eq!(Listpack::open(&bytes).unwrap().element().unwrap(), Packed::Text(&text));
     }
 }
