@@ -6,6 +6,8 @@ use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 use testkit::{Client, Endpoint};
 
@@ -55,6 +57,10 @@ impl Daemon {
         daemon
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id().cast_signed()), signal).unwrap();
+    }
+
     /// As `kill -9` does.
     pub fn kill(&mut self) {
         _ = self.process.kill();
@@ -87,7 +93,7 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap()).into_owned()
     }
 
-    fn logged_port(&mut self, prefix: &str) -> u16 {
+    pub fn logged_port(&mut self, prefix: &str) -> u16 {
         wait_for("the daemon to listen", || {
             assert_eq!(self.process.try_wait().unwrap(), None, "the daemon ended:\n{}", self.log());
             self.log()

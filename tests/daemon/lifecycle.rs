@@ -1,14 +1,13 @@
 //! Starting and stopping the daemon, its settings, its password and its HTTP port.
 
-use std::process::Command;
-
+use nix::sys::signal::Signal;
 use testkit::Endpoint;
 
 use crate::harness::{Daemon, moonshard, wait_for};
 use crate::probes::*;
 
 /// What the daemon says as it refuses to start.
-fn refusal(flags: &[&str]) -> String {
+pub fn refusal(flags: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let output = moonshard()
         .args(["--port", "0", "--metrics-port", "0", "--dir"])
@@ -88,8 +87,8 @@ fn health_and_metrics_answer_while_a_script_spins() {
 
 #[test]
 fn shutdown_and_signals_end_the_daemon_cleanly_whatever_it_is_doing() {
-    for cause in ["SHUTDOWN", "SHUTDOWN NOSAVE", "TERM", "INT"] {
-        let mut daemon = Daemon::with_shards(2);
+    for cause in ["SHUTDOWN", "SHUTDOWN NOSAVE", "SIGTERM", "SIGINT"] {
+        let mut daemon = Daemon::start(&["--shards", "2", "--shutdown-timeout", "1"]);
         let mut clients = [blocked(&daemon, "BLPOP none 0"), spinning_on(&daemon, "k"), daemon.connect()];
         clients[2].send_raw("EVAL 'while true do end' 1 k\r\n".repeat(1000).as_bytes());
         if cause.starts_with("SHUTDOWN") {
@@ -97,8 +96,7 @@ fn shutdown_and_signals_end_the_daemon_cleanly_whatever_it_is_doing() {
             client.send(cause);
             assert!(client.is_closed());
         } else {
-            let script = format!("kill -{cause} {}", daemon.process.id());
-            assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+            daemon.signal(cause.parse::<Signal>().unwrap());
         }
         assert!(wait_for("the daemon to end", || daemon.process.try_wait().unwrap()).success(), "{cause}");
     }

@@ -2,8 +2,10 @@
 
 mod blocking;
 mod cases;
+mod certificates;
 mod clients;
 mod concurrency;
+mod draining;
 mod harness;
 mod info;
 mod lifecycle;
@@ -14,7 +16,9 @@ mod pause;
 mod persistence;
 mod probes;
 mod protocol;
+mod proxy;
 mod pubsub;
 mod runaways;
 mod script_control;
+mod tls;
 mod transactions;

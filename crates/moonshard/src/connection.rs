@@ -6,6 +6,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use std::task::{Context, Poll};
 use resp::Reply;
 use shards::{Counter, Session, Shard};
 use tokio::io::{AsyncReadExt, AsyncWrite};
-use tokio::net::TcpStream;
 
+use crate::drain::Phase;
 use crate::listener::Place;
 use crate::login::NO_ROOM;
 use crate::server::Server;
+use crate::transport::Stream;
 
 const USUAL_UNSENT_BYTES: usize = 64 << 10;
 const MAX_READ_AHEAD_BYTES: usize = 32 << 20;
@@ -28,7 +30,7 @@ const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
 struct Connection {
     server: Arc<Server>,
-    stream: TcpStream,
+    stream: Stream,
     /// How much of the session's output has been written.
     sent: usize,
     has_input_ended: bool,
@@ -40,24 +42,18 @@ struct Connection {
 pub(crate) fn open(
     shard: &Rc<Shard>,
     server: Arc<Server>,
-    stream: std::net::TcpStream,
+    stream: Stream,
+    peer: SocketAddr,
     place: Place,
 ) -> io::Result<()> {
     let lobby = shard.engine().lobby().clone();
-    let mut session =
-        Session::new(shard, lobby, stream.peer_addr()?.to_string(), stream.local_addr()?.to_string());
+    let mut session = Session::new(shard, lobby, peer.to_string(), stream.socket().local_addr()?.to_string());
     if !server.greet(shard, &mut session.caller) {
         session.out.error(NO_ROOM.as_bytes());
         session.caller.is_closing = true;
     }
-    Connection {
-        server,
-        stream: TcpStream::from_std(stream)?,
-        sent: 0,
-        has_input_ended: false,
-        _place: place,
-    }
-    .spawn(shard, session);
+    Connection { server, stream: stream.adopt()?, sent: 0, has_input_ended: false, _place: place }
+        .spawn(shard, session);
     Ok(())
 }
 
@@ -78,7 +74,12 @@ impl Connection {
             let outcome = poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await;
             if !matches!(outcome, Ok(true)) {
                 shard.close(session);
-                return outcome.map(drop);
+                outcome?;
+                if self.server.drain.has_reached(Phase::Finishing) {
+                    return self.stream.linger().await;
+                }
+                self.stream.close();
+                return Ok(());
             }
             if let Some(home) = shard.better_home(&mut session.caller) {
                 shard.engine().on_shard(home, |shard| log_failure(self.arrive(shard, session)));
@@ -91,7 +92,7 @@ impl Connection {
 
     /// Goes on, on the thread that it has been sent to.
     fn arrive(self, shard: &Rc<Shard>, session: Box<Session>) -> io::Result<()> {
-        Self { stream: TcpStream::from_std(self.stream.into_std()?)?, ..self }.spawn(shard, session);
+        Self { stream: self.stream.adopt()?, ..self }.spawn(shard, session);
         Ok(())
     }
 
@@ -107,6 +108,9 @@ impl Connection {
                 return Poll::Ready(Ok(false));
             }
             self.split_requests(session);
+            if self.server.drain.has_reached(Phase::Ending) {
+                self.server.drain.wind_down(session, false);
+            }
             if session.caller.poll_output_safe(context).is_pending() {
                 std::task::ready!(session.caller.client.poll_attention(context, false));
                 continue;
@@ -115,7 +119,7 @@ impl Connection {
             if session.charge_buffers(shard) {
                 continue;
             }
-            let unsent_bytes = session.out.len() - self.sent;
+            let unsent_bytes = session.out.len() - self.sent + usize::from(self.stream.holds_output());
             let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
             session.output_mark =
                 self.sent + if is_backed_up { MAX_UNSENT_BYTES } else { USUAL_UNSENT_BYTES };
@@ -163,7 +167,13 @@ impl Connection {
                 }
                 continue;
             }
-            std::task::ready!(session.caller.client.poll_attention(context, wants_mail));
+            if session.caller.client.poll_attention(context, wants_mail).is_pending() {
+                let drain = &self.server.drain;
+                if drain.has_reached(Phase::Finishing) && drain.wind_down(session, true) {
+                    continue;
+                }
+                return Poll::Pending;
+            }
             session.caller.client.collect_mail(&mut session.out);
             session.caller.note_output();
         }
@@ -208,6 +218,9 @@ impl Connection {
             };
             self.sent += bytes;
             shard.count(session.caller.tenant(), Counter::BytesWritten, bytes as u64);
+        }
+        if self.stream.holds_output() {
+            _ = Pin::new(&mut self.stream).poll_flush(context)?;
         }
         // Moving no more bytes than were sent keeps the total cost linear.
         if self.sent > 0 && self.sent >= out.len() - self.sent {

@@ -9,8 +9,10 @@ use shards::Engine;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
 
 use crate::config::{Config, ConfigError};
+use crate::drain::Phase;
 use crate::listener::{self, Doorman};
 use crate::metrics::Metrics;
 use crate::persistence::Persistence;
@@ -72,19 +74,22 @@ impl Daemon {
         // Only now is it known that every user has a password, if one is needed.
         let mut listeners = Vec::new();
         for address in config.bind.clone() {
-            listeners.push(listener::bind(address, &mut config.port, "port")?);
+            listeners.push(("listening", listener::bind(address, &mut config.port, "port")?));
+            if let Some(port) = &mut config.tls.port {
+                listeners.push(("TLS", listener::bind(address, port, "tls-port")?));
+            }
         }
         let http_listener = listener::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
         server.set_config(config.clone());
         persistence.await_quick_loads();
         runtime.spawn(server.clone().clear_lobby());
         tracing::info!("moonshard {} with {} shards", crate::VERSION, config.shards);
-        for listener in listeners {
-            tracing::info!("listening on {}", listener.local_addr()?);
+        for (kind, listener) in listeners {
+            tracing::info!("{kind} on {}", listener.local_addr()?);
             runtime.spawn(doorman.clone().admit_from(listener));
         }
         tracing::info!("metrics on http://{}/metrics", http_listener.local_addr()?);
-        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(engine.clone())), persistence));
+        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(engine.clone())), server.clone()));
         drop(entered);
         Ok(Self { runtime, server, engine, signals, stops })
     }
@@ -97,15 +102,23 @@ impl Daemon {
         &self.engine
     }
 
-    /// Serves until `SHUTDOWN`, SIGTERM or SIGINT. Returns whether every journal was closed whole.
+    /// Serves until `SHUTDOWN`, SIGINT or the end of a drain. Returns whether every journal was closed whole.
     pub fn run(self) -> bool {
         let Self { runtime, server, engine, signals: [mut terminate, mut interrupt, mut hangup], mut stops } =
             self;
         runtime.block_on(async {
+            let mut draining = JoinSet::new();
             loop {
                 let (cause, Stop { saves, is_forced, refusal }) = tokio::select! {
                     Some(stop) = stops.recv() => ("SHUTDOWN", stop),
-                    _ = terminate.recv() => ("SIGTERM", Stop::default()),
+                    Some(_) = draining.join_next() => ("SIGTERM", Stop::default()),
+                    _ = terminate.recv() => if draining.is_empty() {
+                        tracing::info!("draining on SIGTERM");
+                        draining.spawn(server.clone().drain());
+                        continue;
+                    } else {
+                        ("a second SIGTERM", Stop::default())
+                    },
                     _ = interrupt.recv() => ("SIGINT", Stop::default()),
                     _ = hangup.recv() => {
                         let server = server.clone();
@@ -113,7 +126,11 @@ impl Daemon {
                         continue;
                     }
                 };
+                draining.shutdown().await;
                 tracing::info!("stopping on {cause}");
+                if !server.drain.has_reached(Phase::Unready) {
+                    server.enter(Phase::Unready);
+                }
                 let (persistence, engine) = (server.persistence.clone(), engine.clone());
                 let save = move || persistence.save_for_stop(&engine, saves, is_forced);
                 if tokio::task::spawn_blocking(save).await.expect("saving does not panic") {
@@ -122,6 +139,7 @@ impl Daemon {
                 tracing::error!(
                     "not stopping, since a snapshot has failed; SHUTDOWN NOSAVE stops regardless"
                 );
+                server.enter(Phase::Serving);
                 refusal.into_iter().for_each(|refusal| _ = refusal.send(()));
             }
         });

@@ -12,22 +12,23 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+use crate::drain::Phase;
 use crate::listener;
 use crate::metrics::Metrics;
-use crate::persistence::Persistence;
+use crate::server::Server;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, persistence: Arc<Persistence>) {
+pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, server: Arc<Server>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let (stream, metrics) = (listener::accept(&listener).await, metrics.clone());
-        let persistence = persistence.clone();
+        let server = server.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(respond(&request, &metrics, &persistence)))
+                std::future::ready(Ok::<_, Infallible>(respond(&request, &metrics, &server)))
             });
             let mut builder = http1::Builder::new();
             builder
@@ -42,14 +43,11 @@ pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, persiste
     }
 }
 
-fn respond<B>(request: &Request<B>, metrics: &Metrics, persistence: &Persistence) -> Response<String> {
+fn respond<B>(request: &Request<B>, metrics: &Metrics, server: &Server) -> Response<String> {
     let (status, body) = match request.uri().path() {
         "/metrics" => (StatusCode::OK, metrics.render()),
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-        "/readyz" => match persistence.unreadiness() {
-            None => (StatusCode::OK, "ok\n".into()),
-            Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
-        },
+        "/readyz" => readiness(server, request.uri().query().unwrap_or_default()),
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(body);
@@ -58,4 +56,26 @@ fn respond<B>(request: &Request<B>, metrics: &Metrics, persistence: &Persistence
         .headers_mut()
         .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
     response
+}
+
+/// Whether the daemon should get traffic or, with `primary=NAME`, that tenant's writes.
+fn readiness(server: &Server, query: &str) -> (StatusCode, String) {
+    server.drain.note_readiness_check();
+    let objection = match query.strip_prefix("primary=") {
+        None if !query.is_empty() => return (StatusCode::BAD_REQUEST, "expected ?primary=TENANT\n".into()),
+        _ if server.drain.has_reached(Phase::Unready) => Some("draining"),
+        None => server.persistence.unreadiness(),
+        // One answer for every reason, so that a replica looks like no tenant at all.
+        Some(name) => (!takes_writes(server, name)).then_some("not primary"),
+    };
+    match objection {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+    }
+}
+
+fn takes_writes(server: &Server, name: &str) -> bool {
+    let roster = server.roster();
+    let declared = roster.member(name).filter(|member| member.origin.is_some());
+    declared.is_some_and(|member| member.tenant.unavailable().is_none())
 }

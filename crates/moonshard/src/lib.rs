@@ -3,9 +3,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | `cli`, `config` | The command line, the TOML file and the table of settings |
-//! | `daemon` | Start and shutdown |
+//! | `daemon`, `drain` | Start and shutdown |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection`, `login` | Sockets, and who is at the other end |
+//! | `transport` | TLS and the PROXY protocol |
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
 //! | `http`, `metrics` | `/metrics`, `/healthz` and `/readyz` |
@@ -15,6 +16,7 @@ mod cli;
 pub mod config;
 mod connection;
 mod daemon;
+mod drain;
 mod http;
 mod listener;
 mod login;
@@ -22,6 +24,7 @@ mod metrics;
 mod persistence;
 mod server;
 mod tenancy;
+mod transport;
 
 pub use cli::main;
 pub use daemon::{Daemon, StartError};

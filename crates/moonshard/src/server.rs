@@ -10,9 +10,11 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Config;
 use crate::daemon::Stop;
+use crate::drain::Drain;
 use crate::listener::Doorman;
 use crate::persistence::Persistence;
 use crate::tenancy::{Plan, Roster};
+use crate::transport::tls::Tls;
 
 pub(crate) struct Server {
     /// The daemon's settings, and the defaults for its tenants.
@@ -25,6 +27,8 @@ pub(crate) struct Server {
     /// Copies of two settings, which every read from a socket needs.
     bulk_bytes: AtomicUsize,
     request_bytes: AtomicUsize,
+    pub(crate) tls: RwLock<Tls>,
+    pub(crate) drain: Drain,
     pub(crate) started: Moment,
     pub(crate) run_id: String,
     pub(crate) rejected_connections: AtomicU64,
@@ -47,6 +51,8 @@ impl Server {
             plan: Mutex::new(plan),
             roster: RwLock::default(),
             doorman: OnceLock::new(),
+            tls: RwLock::default(),
+            drain: Drain::default(),
             started: Moment::now(),
             run_id: hex::encode(std::array::from_fn::<_, 20, _>(|_| fastrand::u8(..))),
             rejected_connections: AtomicU64::new(0),

@@ -129,6 +129,11 @@ impl Client {
         self.waker.wake();
     }
 
+    /// Has its connection look again at whatever it waits for.
+    pub fn wake(&self) {
+        self.waker.wake();
+    }
+
     #[inline]
     pub fn is_killed(&self) -> bool {
         self.is_killed.load(Acquire)

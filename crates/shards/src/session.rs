@@ -125,6 +125,10 @@ impl Caller {
         self.is_wait_brief = true;
     }
 
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     pub fn is_subscribed(&self) -> bool {
         !self.subscriptions.is_empty()
     }

@@ -7,9 +7,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use shards::OutputLimit;
 use storage::SyncPolicy;
 use tracing::level_filters::LevelFilter;
+
+use crate::transport::tls::ClientAuth;
 
 pub(super) trait Syntax<T> {
     fn read(&self, text: &str) -> Result<T, String>;
@@ -73,21 +76,67 @@ impl Syntax<usize> for Memory {
     }
 }
 
-pub(super) struct Fsync;
+/// One of a few words.
+pub(super) struct Choice<T: 'static>(&'static [(&'static str, T)]);
 
-impl Fsync {
-    const NAMES: [(&str, SyncPolicy); 3] =
-        [("everysec", SyncPolicy::EverySecond), ("always", SyncPolicy::Always), ("no", SyncPolicy::Never)];
-}
+pub(super) const FSYNC: Choice<SyncPolicy> = Choice(&[
+    ("everysec", SyncPolicy::EverySecond),
+    ("always", SyncPolicy::Always),
+    ("no", SyncPolicy::Never),
+]);
+pub(super) const CLIENT_AUTH: Choice<ClientAuth> =
+    Choice(&[("no", ClientAuth::Off), ("yes", ClientAuth::Required), ("optional", ClientAuth::Optional)]);
+/// Redis's names for levels.
+pub(super) const LEVEL: Choice<LevelFilter> = Choice(&[
+    ("debug", LevelFilter::TRACE),
+    ("verbose", LevelFilter::DEBUG),
+    ("notice", LevelFilter::INFO),
+    ("warning", LevelFilter::WARN),
+    ("nothing", LevelFilter::OFF),
+]);
 
-impl Syntax<SyncPolicy> for Fsync {
-    fn read(&self, text: &str) -> Result<SyncPolicy, String> {
-        let found = Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        Ok(found.ok_or("argument(s) must be one of the following: everysec, always, no")?.1)
+impl<T: Copy + PartialEq> Syntax<T> for Choice<T> {
+    fn read(&self, text: &str) -> Result<T, String> {
+        let found = self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        found.map(|(_, value)| *value).ok_or_else(|| {
+            let names: Vec<_> = self.0.iter().map(|(name, _)| *name).collect();
+            format!("argument(s) must be one of the following: {}", names.join(", "))
+        })
     }
 
-    fn show(&self, policy: &SyncPolicy) -> String {
-        Self::NAMES.iter().filter(|(_, named)| named == policy).map(|(name, _)| *name).collect()
+    fn show(&self, value: &T) -> String {
+        self.0.iter().filter(|(_, named)| named == value).map(|(name, _)| *name).collect()
+    }
+}
+
+/// A port, or `off`.
+pub(super) struct OptionalPort;
+
+impl Syntax<Option<u16>> for OptionalPort {
+    fn read(&self, text: &str) -> Result<Option<u16>, String> {
+        let is_on = !text.trim().eq_ignore_ascii_case("off");
+        is_on.then(|| Integer(0..=u16::MAX.into()).read(text)).transpose()
+    }
+
+    fn show(&self, port: &Option<u16>) -> String {
+        port.map_or("off".into(), |port| port.to_string())
+    }
+}
+
+/// Addresses, and networks such as `10.0.0.0/8`.
+pub(super) struct Networks;
+
+impl Syntax<Vec<IpNet>> for Networks {
+    fn read(&self, text: &str) -> Result<Vec<IpNet>, String> {
+        let network = |word: &str| {
+            let network = word.parse().or_else(|_| word.parse::<IpAddr>().map(IpNet::from));
+            network.map_err(|_| format!("'{word}' is not an IP address or a network such as 10.0.0.0/8"))
+        };
+        text.split_whitespace().map(network).collect()
+    }
+
+    fn show(&self, networks: &Vec<IpNet>) -> String {
+        networks.iter().map(IpNet::to_string).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -176,31 +225,6 @@ impl Syntax<Vec<IpAddr>> for Addresses {
 
     fn show(&self, addresses: &Vec<IpAddr>) -> String {
         addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" ")
-    }
-}
-
-/// Redis's names for levels.
-pub(super) struct Level;
-
-const LEVELS: [(&str, LevelFilter); 5] = [
-    ("debug", LevelFilter::TRACE),
-    ("verbose", LevelFilter::DEBUG),
-    ("notice", LevelFilter::INFO),
-    ("warning", LevelFilter::WARN),
-    ("nothing", LevelFilter::OFF),
-];
-
-impl Syntax<LevelFilter> for Level {
-    fn read(&self, text: &str) -> Result<LevelFilter, String> {
-        let level =
-            LEVELS.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(_, level)| *level);
-        level.ok_or_else(|| {
-            format!("argument(s) must be one of the following: {}", LEVELS.map(|(name, _)| name).join(", "))
-        })
-    }
-
-    fn show(&self, level: &LevelFilter) -> String {
-        LEVELS.iter().filter(|(_, known)| known == level).map(|(name, _)| *name).collect()
     }
 }
 

@@ -9,7 +9,8 @@ use shards::Engine;
 
 use super::Config;
 use super::syntax::{
-    Addresses, Fsync, Integer, Level, Memory, Path, Plain, SavePoints, SubscriberLimit, Switch, Syntax, Time,
+    Addresses, CLIENT_AUTH, FSYNC, Integer, LEVEL, Memory, Networks, OptionalPort, Path, Plain, SavePoints,
+    SubscriberLimit, Switch, Syntax, Time,
 };
 
 pub struct Setting {
@@ -82,7 +83,7 @@ const REQUEST_BYTES: Memory = Memory(MB..=resp::Limits::MAX_REQUEST_BYTES as i64
 static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("bind", bind, Addresses, "The addresses to listen on. Any but loopback need a password").fixed(),
     setting!("port", port, PORT, "The RESP port. 0 picks a free one, which the log names").fixed(),
-    setting!("metrics-bind", metrics_bind, Plain, "The address for /metrics and /healthz").fixed(),
+    setting!("metrics-bind", metrics_bind, Plain, "The address for /metrics, /healthz and /readyz").fixed(),
     setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
     setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
     setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests. It never changes a result").fixed(),
@@ -91,7 +92,18 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("daemon-maxclients", daemon_maxclients, Integer(1..=i64::MAX), "The most connections of all tenants together"),
     setting!("daemon-maxmemory", daemon_maxmemory, BYTES, "The most for all tenants' data, buffers and scripts. Four fifths of the machine or cgroup unless set. 0 is no limit"),
     setting!("tcp-keepalive", tcp_keepalive_seconds, Integer(0..=32_767), "Idle seconds before a new connection's peer is probed. 0 is never"),
-    setting!("loglevel", loglevel, Level, "debug, verbose, notice, warning or nothing").fixed(),
+    setting!("loglevel", loglevel, LEVEL, "debug, verbose, notice, warning or nothing").fixed(),
+
+    setting!("proxy-protocol-from", proxy_protocol_from, Networks, "The addresses and networks whose connections begin with a PROXY header"),
+    setting!("drain-delay", drain_delay, Time::ShownWithUnit, "How long service goes on after SIGTERM, for a load balancer to see /readyz fail"),
+    setting!("shutdown-timeout", shutdown_timeout_seconds, Integer(0..=i32::MAX as i64), "Seconds after SIGTERM by which clients and replicas are waited for no longer"),
+
+    setting!("tls-port", tls.port, OptionalPort, "A second RESP port, with TLS. 0 picks a free one").fixed(),
+    setting!("tls-only", tls.is_on_every_port, Switch, "Use TLS on port and on tenants' own ports too").fixed(),
+    setting!("tls-cert-file", tls.cert_file, Path, "The daemon's certificate, then any intermediate ones, in PEM"),
+    setting!("tls-key-file", tls.key_file, Path, "Its private key, in PEM"),
+    setting!("tls-ca-cert-file", tls.ca_cert_file, Path, "The authorities that clients' and primaries' certificates must come from, in PEM"),
+    setting!("tls-auth-clients", tls.auth_clients, CLIENT_AUTH, "Whether a client must show a certificate: yes, optional or no"),
 
     setting!("cpu-weight", tenant.cpu_weight, Integer(1..=1000), "A tenant's share of the CPU when others are busy too"),
     setting!("max-requests-per-second", tenant.max_requests_per_second, Integer(0..=100_000_000), "Requests past this rate are refused. 0 is no limit"),
@@ -114,7 +126,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("acllog-max-len", tenant.acllog_max_len, ANY, "How many refusals ACL LOG keeps"),
 
     setting!("appendonly", persistence.appendonly, Switch, "Keep a journal, so that a crash loses no acknowledged write"),
-    setting!("appendfsync", persistence.appendfsync, Fsync, "When the journal is synced to the disk: always, everysec or no"),
+    setting!("appendfsync", persistence.appendfsync, FSYNC, "When the journal is synced to the disk: always, everysec or no"),
     setting!("save", persistence.save, SavePoints, "With no journal: pairs of seconds and changes after which a snapshot is saved"),
     setting!("auto-aof-rewrite-percentage", persistence.rewrite_percentage, ANY, "Compact when the journal reaches this share of the snapshot's size. 0 is never"),
     setting!("auto-aof-rewrite-min-size", persistence.rewrite_min_bytes, BYTES, "And only when the two together are larger than this"),

@@ -53,6 +53,8 @@ impl Server {
         let mut config = plan.config()?;
         config.port = self.config().port;
         config.metrics_port = self.config().metrics_port;
+        config.tls.port = self.config().tls.port;
+        let tls = std::mem::take(&mut plan.reads_tls_files).then(|| config.tls.load()).transpose()?;
         let tenants = plan.tenants(&config);
         let mut users = plan.users(&config);
         users.retain(|_, entry| tenants.contains_key(entry.tenant.as_str()));
@@ -65,6 +67,9 @@ impl Server {
 
         Pool::set_limit(config.daemon_maxmemory);
         self.set_config(config);
+        if let Some(tls) = tls {
+            *self.tls.write() = tls;
+        }
         changes.into_iter().for_each(|change| self.apply_tenant(&plan, change));
         self.apply_users(&users, profiles);
         self.retire_others(&tenants);

@@ -83,7 +83,8 @@ impl Server {
     pub(crate) fn reload(&self) -> Result<(), ConfigError> {
         let outcome = self.change(Reach::All, |plan| {
             let source = plan.loaded.source.clone();
-            if source.file.is_none() {
+            plan.reads_tls_files = true;
+            if source.file.is_none() && !self.config().tls.is_used() {
                 return Err(ConfigError {
                     place: "--config".into(),
                     problem: "the daemon has no file to reload".into(),
@@ -119,6 +120,7 @@ impl Server {
         let is_wide = values.iter().any(|(setting, _)| !setting.is_per_tenant);
         self.change(if is_wide { Reach::All } else { Reach::One(tenant) }, |plan| {
             for &(setting, value) in values {
+                plan.reads_tls_files |= setting.name.starts_with("tls-");
                 let entry = plan
                     .loaded
                     .declared

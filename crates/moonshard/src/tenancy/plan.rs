@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     /// By `CONFIG SET`, until a restart: daemon-wide settings, and those of each tenant.
     pub(super) adjusted: Overrides,
     pub(super) adjusted_tenants: BTreeMap<String, Overrides>,
+    /// The next change reads the TLS files. Others must not, since the files may be half replaced.
+    pub(super) reads_tls_files: bool,
 }
 
 impl Plan {
@@ -34,6 +36,7 @@ impl Plan {
             made: Definition::default(),
             adjusted: Overrides::new(),
             adjusted_tenants: BTreeMap::new(),
+            reads_tls_files: true,
         }
     }
 

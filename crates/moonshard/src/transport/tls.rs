@@ -1,0 +1,136 @@
+//! Turns the TLS settings and their files into what accepts clients and what connects to a primary.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::ConfigError;
+
+const VERSIONS: &str = "ring has ciphers for TLS 1.2 and 1.3";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ClientAuth {
+    #[default]
+    Required,
+    /// A certificate is checked if the client shows one.
+    Optional,
+    Off,
+}
+
+/// An empty path is none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub port: Option<u16>,
+    pub is_on_every_port: bool,
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    pub ca_cert_file: PathBuf,
+    pub auth_clients: ClientAuth,
+}
+
+impl Settings {
+    pub(crate) fn is_used(&self) -> bool {
+        self.accepts()
+    }
+
+    fn accepts(&self) -> bool {
+        self.port.is_some() || self.is_on_every_port
+    }
+
+    /// Reads the files.
+    pub(crate) fn load(&self) -> Result<Tls, ConfigError> {
+        Ok(Tls { acceptor: self.accepts().then(|| self.acceptor()).transpose()? })
+    }
+
+    fn acceptor(&self) -> Result<TlsAcceptor, ConfigError> {
+        let identity =
+            identity(File("tls-cert-file", &self.cert_file), File("tls-key-file", &self.key_file))?;
+        let verifier = match self.auth_clients {
+            ClientAuth::Off => WebPkiClientVerifier::no_client_auth(),
+            auth => {
+                let file = self.authorities_file();
+                let builder = WebPkiClientVerifier::builder_with_provider(
+                    file.authorities("unless tls-auth-clients is no")?,
+                    provider(),
+                );
+                let builder =
+                    if auth == ClientAuth::Optional { builder.allow_unauthenticated() } else { builder };
+                builder.build().map_err(|problem| file.error(problem))?
+            }
+        };
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect(VERSIONS)
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(identity);
+        Ok(Arc::new(config).into())
+    }
+
+    fn authorities_file(&self) -> File<'_> {
+        File("tls-ca-cert-file", &self.ca_cert_file)
+    }
+}
+
+/// What the files held when they were last read. A connection keeps what it began with.
+#[derive(Default)]
+pub(crate) struct Tls {
+    pub(crate) acceptor: Option<TlsAcceptor>,
+}
+
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, but a C compiler is all that it needs")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, ConfigError> {
+    let certificates = chain.certificates("for TLS")?;
+    // The parser's own error may quote a line of the secret.
+    let secret = PrivateKeyDer::from_pem_slice(&key.read("for TLS")?)
+        .map_err(|_| key.error("it holds no unencrypted private key in PEM"))?;
+    let certified = CertifiedKey::from_der(certificates, secret, &provider())
+        .map_err(|problem| key.error(format!("it cannot be used with {}: {problem}", chain.0)))?;
+    Ok(Arc::new(certified.into()))
+}
+
+/// A setting's name, and the path that it gives.
+#[derive(Clone, Copy)]
+struct File<'a>(&'static str, &'a Path);
+
+impl File<'_> {
+    fn error(self, problem: impl Display) -> ConfigError {
+        ConfigError { place: self.0.into(), problem: format!("{}: {problem}", self.1.display()) }
+    }
+
+    /// `need` says when the setting must be given.
+    fn read(self, need: &str) -> Result<Vec<u8>, ConfigError> {
+        if self.1.as_os_str().is_empty() {
+            return Err(ConfigError { place: self.0.into(), problem: format!("it must be set {need}") });
+        }
+        // A pipe or a device might never end.
+        if !self.1.metadata().map_err(|problem| self.error(problem))?.is_file() {
+            return Err(self.error("it is not a regular file"));
+        }
+        std::fs::read(self.1).map_err(|problem| self.error(problem))
+    }
+
+    fn certificates(self, need: &str) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
+        let all = CertificateDer::pem_slice_iter(&self.read(need)?).collect::<Result<Vec<_>, _>>();
+        all.ok().filter(|all| !all.is_empty()).ok_or_else(|| self.error("it holds no certificate in PEM"))
+    }
+
+    fn authorities(self, need: &str) -> Result<Arc<RootCertStore>, ConfigError> {
+        let mut store = RootCertStore::empty();
+        for certificate in self.certificates(need)? {
+            store.add(certificate).map_err(|problem| self.error(problem))?;
+        }
+        Ok(Arc::new(store))
+    }
+}
