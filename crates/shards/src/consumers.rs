@@ -173,7 +173,7 @@ impl Executor {
     pub(crate) fn hand_back(&mut self, caller: &mut Caller) {
         self.append_records();
         // The replies that tell of a failing journal must not wait for it.
-        if self.view.unavailable.is_none() || !self.db.attached().is_empty() {
+        if self.view.unavailable.is_none() || !self.db.attached().is_empty() || caller.is_subscribed() {
             caller.gate.close(&self.local.tenant);
         }
     }

@@ -4,6 +4,7 @@ mod crash;
 mod faults;
 mod restart;
 mod snapshots;
+mod tenants;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -153,6 +153,6 @@ fn keep_time(persistence: &Weak<Persistence>) {
     for tick in 0u64.. {
         std::thread::sleep(TICK);
         let Some(persistence) = persistence.upgrade() else { return };
-        persistence.all().iter().for_each(|store| store.tick(tick % 10 == 0));
+        persistence.stores.read().values().for_each(|store| store.tick(tick % 10 == 0));
     }
 }

@@ -98,7 +98,7 @@ impl Store {
         self.status().is_loaded
     }
 
-    /// Turning the journal on or off takes a snapshot, which follows within a tick.
+    /// Turning the journal on or off takes a snapshot, which follows within a second.
     pub(crate) fn reconfigure(&self, settings: &Settings) {
         let mut status = self.status();
         status.settings.clone_from(settings);
@@ -137,10 +137,10 @@ impl Store {
 
     /// `is_thorough` is set about once a second, for what is dearer to look at.
     pub(super) fn tick(self: &Arc<Self>, is_thorough: bool) {
-        let Some(journal) = self.journal().filter(|_| self.is_loaded() && !self.is_called_off()) else {
+        let Some(journal) = self.journal().filter(|_| !self.is_called_off()) else { return };
+        if !(journal.tick() || is_thorough) || !self.is_loaded() {
             return;
-        };
-        journal.tick();
+        }
         self.show_fault();
         let status = self.status();
         let is_resting = status.failed_at.is_some_and(|at| Moment::now() - at < RETRY_DELAY);

@@ -170,13 +170,18 @@ impl Journal {
     }
 
     /// Does what is due by the clock, without waiting. It is to be called about ten times a second.
-    pub fn tick(&self) {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+    /// Returns false if the journal rests, and so nothing about it has changed.
+    pub fn tick(&self) -> bool {
+        let mut state = self.state.lock();
+        let owes_sync = state.policy != SyncPolicy::Never && state.synced < state.written;
+        if state.last_use.is_none() && state.buffer.is_empty() && !owes_sync {
+            return false;
+        }
+        let now = Instant::now();
         if !state.buffer.is_empty() {
             self.queue_write(&mut state);
         }
-        let is_sync_due = state.policy != SyncPolicy::Never && now - state.last_sync >= SYNC_INTERVAL;
-        if is_sync_due && state.synced < state.written && state.fault.is_none() {
+        if owes_sync && now - state.last_sync >= SYNC_INTERVAL && state.fault.is_none() {
             self.queue_sync(&mut state);
         }
         match state.last_use {
@@ -187,6 +192,7 @@ impl Journal {
             }
             _ => {}
         }
+        true
     }
 
     /// Follows any change that somebody may be waiting for.
