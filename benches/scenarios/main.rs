@@ -10,6 +10,7 @@ mod memory;
 mod report;
 mod scale;
 mod server;
+mod tenants;
 #[path = "../workload.rs"]
 mod workload;
 mod workloads;
@@ -24,6 +25,13 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("latency", "round trips on one connection", latency::run),
     ("memory", "resident bytes for each key or element", memory::run),
     ("scale", "16 shards, 10,000 connections and ten million keys", scale::run),
+    (
+        "neighbours",
+        "one tenant's latency while another spins, floods or fills its memory",
+        tenants::neighbours,
+    ),
+    ("weights", "how two busy tenants share the CPU", tenants::weights),
+    ("crowds", "the cost of 10,000 idle tenants, and the throughput of 1,000 active ones", tenants::crowds),
 ];
 
 fn main() {

@@ -20,5 +20,6 @@ mod proxy;
 mod pubsub;
 mod runaways;
 mod script_control;
+mod tenants;
 mod tls;
 mod transactions;

@@ -253,6 +253,51 @@ mod tests {
         }
     }
 
+    /// `UPDATE_DOCS=1` rewrites the example.
+    #[test]
+    fn the_example_has_every_setting_with_its_default() {
+        const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/moonshard.toml");
+        let mut text = "# Every setting of moonshard, with its default. Each is also a flag, and flags override the file.\n\
+            # SIGHUP reloads the file. For tenants and users, see tenants.toml.\n"
+            .to_owned();
+        let defaults = Config { shards: 4, daemon_maxmemory: 8 << 30, ..Config::default() };
+        let parts = [
+            (false, "The daemon"),
+            (true, "The defaults for all tenants, which [tenants.NAME] may override"),
+        ];
+        for (is_per_tenant, title) in parts {
+            text += &format!("\n## {title}\n");
+            for setting in
+                super::super::settings().iter().filter(|setting| setting.is_per_tenant == is_per_tenant)
+            {
+                let value = setting.get(&defaults);
+                let value = match value.parse::<i64>() {
+                    Ok(bytes) if bytes > 0 && bytes % (1 << 20) == 0 => format!("\"{}mb\"", bytes >> 20),
+                    Ok(_) => value,
+                    Err(_) => format!("{value:?}"),
+                };
+                let follows_machine = matches!(setting.name, "shards" | "daemon-maxmemory");
+                let note = if follows_machine { " The default follows the machine." } else { "" };
+                let restart = if setting.is_fixed { " A change needs a restart." } else { "" };
+                text += &format!("\n# {}.{note}{restart}\n#{} = {value}\n", setting.help, setting.name);
+            }
+        }
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(PATH, &text).unwrap();
+        }
+        let is_current = std::fs::read_to_string(PATH).unwrap() == text;
+        assert!(
+            is_current,
+            "config/moonshard.toml is stale; run UPDATE_DOCS=1 cargo test -p moonshard --lib"
+        );
+        let uncommented = text
+            .lines()
+            .filter_map(|line| line.strip_prefix('#'))
+            .filter(|line| line.starts_with(char::is_alphabetic));
+        let config = read(&uncommented.collect::<Vec<_>>().join("\n")).unwrap();
+        assert_eq!(Config { places: Arc::default(), ..config }, defaults);
+    }
+
     #[test]
     fn no_password_is_kept() {
         let config = read("[tenants.a.users.u]\npassword = 'hunter2'\nrules = '>swordfish +get'").unwrap();

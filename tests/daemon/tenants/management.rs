@@ -1,0 +1,129 @@
+//! Reloading the file, and `TENANT`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::{Pid, Signal, kill_process};
+use testkit::Endpoint;
+
+use super::*;
+use crate::harness::wait_for;
+
+const C: &str = "[tenants.c.users.c]\npassword = 'pw-c'\n";
+
+#[test]
+fn a_reload_is_all_or_nothing_and_an_error_names_the_line() {
+    let platform = Platform::start("");
+    let mut root = platform.log_in("root");
+    let taken = format!("[tenants.d]\nport = {}", platform.daemon.port);
+    let mistakes = [
+        ("[tenants.d]\nmaxmemory = 'lots'", "m.toml:5: maxmemory: argument must be a memory value"),
+        (
+            "[tenants.d.users.d]\nrules = '+nope'",
+            "m.toml:4: user \"d\": Error in ACL SETUSER modifier '+nope'",
+        ),
+        ("[tenants.A]", "m.toml:4: tenant \"A\": another tenant has the same name but for letter case"),
+        (&taken, "m.toml:4: tenant \"d\": cannot listen on"),
+    ];
+    for (text, error) in mistakes {
+        platform.rewrite(&format!("maxmemory = '9mb'\n{C}{text}"));
+        refused(&mut root, "CONFIG RELOAD", error);
+    }
+    platform.rewrite("\nloglevel = 'debug'");
+    refused(&mut root, "CONFIG RELOAD", "m.toml:2: loglevel cannot change without a restart");
+    root.check("TENANT LIST", r#"["a", "b", "ops"]"#);
+    assert_ne!(root.figure("maxmemory"), 9 << 20);
+
+    platform.rewrite(&format!("maxmemory = '9mb'\n{C}"));
+    kill_process(Pid::from_child(&platform.daemon.process), Signal::HUP).unwrap();
+    wait_for("the reload", || platform.daemon.log().contains("reloaded").then_some(()));
+    assert_eq!((root.figure("maxmemory"), platform.log_in("c").figure("maxmemory")), (9 << 20, 9 << 20));
+}
+
+#[test]
+fn what_the_file_declares_changes_only_there() {
+    let platform = Platform::start("[tenants.ops]\nmaxmemory = '9mb'");
+    let mut root = platform.log_in("root");
+    for line in [
+        "TENANT SET a maxmemory 1mb",
+        "TENANT DROP a",
+        "TENANT CREATE a",
+        "ACL SETUSER a off",
+        "ACL DELUSER a",
+        "CONFIG SET maxmemory 1mb",
+    ] {
+        refused(&mut root, line, "is declared in the configuration file");
+    }
+    root.run(&["CONFIG SET maxclients 7"]);
+    assert_eq!((root.figure("maxclients"), platform.log_in("a").figure("maxclients")), (7, 1000));
+}
+
+#[test]
+fn what_commands_make_survives_a_restart_until_it_is_dropped() {
+    let mut platform = Platform::start("");
+    let mut root = platform.log_in("root");
+    refused(&mut root, "TENANT CREATE ../c", "a tenant's name is");
+    refused(&mut root, "TENANT CREATE c shards 2", "a setting of the whole daemon");
+    root.run(&["TENANT CREATE c maxmemory 5mb maxclients 9", "ACL SETUSER c tenant=c on >pw-c ~* +@all"]);
+    refused(&mut root, "TENANT SET c maxmemory 6mb cpu-weight 0", "cpu-weight: argument must be between");
+    root.run(&["TENANT SET c maxclients default port 0", "TENANT SUSPEND b"]);
+    platform.log_in("c").run(&["SET k v"]);
+    let data = platform.daemon.folder.path().join("data");
+    assert_eq!(fs::metadata(data.join("roster.toml")).unwrap().permissions().mode() & 0o777, 0o600);
+
+    platform.restart();
+    let (mut root, mut user) = (platform.log_in("root"), platform.log_in("c"));
+    assert_eq!(
+        (user.figure("maxmemory"), user.figure("maxclients"), user.number("DBSIZE")),
+        (5 << 20, 1000, 1)
+    );
+    refused(&mut platform.daemon.connect(), "AUTH b pw-b", "SUSPENDED");
+    let port = platform.figure("c", "port") as u16;
+    Client::connect(port).run(&["AUTH pw-c"]);
+    user.send("EVAL \"redis.call('del', 'k') while true do end\" 0");
+    platform.log_in("c").wait_for_script();
+    root.run(&["TENANT DROP c"]);
+    assert!(user.is_closed() && !data.join("tenants/c").exists());
+    wait_for("its port to close", || Client::try_connect(port).err());
+    root.run(&["TENANT CREATE c", "ACL SETUSER c tenant=c on >pw-c ~* +@all"]);
+    platform.log_in("c").check("DBSIZE", ":0");
+}
+
+#[test]
+fn a_suspended_tenant_runs_nothing_and_loses_nothing() {
+    let platform = Platform::start("");
+    let [mut root, mut idle, mut spinning] = ["root", "a", "a"].map(|user| platform.log_in(user));
+    idle.run(&["SET k v"]);
+    spinning.send("EVAL \"redis.call('del', 'k') while true do end\" 0");
+    idle.wait_for_script();
+    root.run(&["TENANT SUSPEND a"]);
+    assert!(spinning.receive().is_error());
+    refused(&mut idle, "GET k", "SUSPENDED tenant 'a'");
+    root.run(&["TENANT RESUME a"]);
+    idle.check("GET k", r#""v""#);
+}
+
+#[test]
+fn a_tenant_that_leaves_the_file_keeps_its_data_until_it_is_dropped() {
+    let mut platform = Platform::start(C);
+    let mut user = platform.log_in("c");
+    user.run(&["SET k v"]);
+    for restarts in [false, true] {
+        platform.rewrite("");
+        platform.log_in("root").run(&["CONFIG RELOAD"]);
+        assert!(user.is_closed());
+        if restarts {
+            platform.restart();
+        }
+        let mut root = platform.log_in("root");
+        assert_has(&root.ask("TENANT INFO c"), "undeclared");
+        refused(&mut root, "TENANT CREATE c", "TENANT DROP it first");
+        platform.rewrite(C);
+        root.run(&["CONFIG RELOAD"]);
+        user = platform.log_in("c");
+        user.check("GET k", r#""v""#);
+    }
+    platform.rewrite("");
+    platform.restart();
+    platform.log_in("root").run(&["TENANT DROP c"]);
+    assert!(!platform.daemon.folder.path().join("data/tenants/c").exists());
+}
