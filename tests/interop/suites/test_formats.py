@@ -14,7 +14,7 @@ LIBRARY = "#!lua name=greet\nredis.register_function('hello', function() return 
 FAR_MS = 4_000_000_000_000
 # Either side of each change of encoding.
 SIZES = (0, 1, 63, 64, 126, 4095, 4096, 16_377, 16_378, 16_379, 16_384, 70_000)
-READERS = {
+READERS: dict[bytes, list[str | int]] = {
     b"string": ["GET"],
     b"list": ["LRANGE", 0, -1],
     b"set": ["SMEMBERS"],
@@ -40,7 +40,7 @@ def connect(server: Server) -> redis.Redis:
 
 
 def ask(client: redis.Redis, *words: object) -> Any:  # noqa: ANN401
-    return client.execute_command(*words)  # type: ignore[no-untyped-call]
+    return client.execute_command(*words)
 
 
 def fill(client: redis.Redis, *, timed_fields: bool) -> None:
