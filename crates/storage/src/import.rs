@@ -2,7 +2,7 @@
 
 use commands::parse::is;
 use commands::printable;
-use keyspace::Code;
+use keyspace::{Code, Intake};
 
 use crate::aof::{self, Source, Visitor};
 use crate::load::Loaded;
@@ -24,8 +24,13 @@ impl Loaded {
     /// Reads all of `source` into what is empty so far. `progress` is told how many bytes have been read.
     pub fn import(&mut self, source: Source, progress: impl FnMut(u64)) -> Result<Omissions, aof::Error> {
         let settings = *self.db.settings();
-        let mut importer =
-            Importer { loaded: self, replayer: Replayer::default(), modules: Vec::new(), progress };
+        let mut importer = Importer {
+            loaded: self,
+            intake: Intake::default(),
+            replayer: Replayer::default(),
+            modules: Vec::new(),
+            progress,
+        };
         let torn_bytes = source.read(settings, &mut importer)?;
         Ok(Omissions { torn_bytes, modules: importer.modules })
     }
@@ -33,6 +38,7 @@ impl Loaded {
 
 struct Importer<'a, P> {
     loaded: &'a mut Loaded,
+    intake: Intake,
     replayer: Replayer,
     modules: Vec<String>,
     progress: P,
@@ -47,8 +53,9 @@ impl<P: FnMut(u64)> Visitor for Importer<'_, P> {
             Item::Aux { name: MODULE_FIELD, value } => self.modules.push(printable(value).into()),
             _ => {}
         }
-        self.loaded.take(item)?;
-        self.loaded.db.commit();
+        self.loaded.take(item, &mut self.intake)?;
+        // The next key is checked against this one, and a command may follow.
+        self.intake.flush(&mut self.loaded.db);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use keyspace::{Code, DATABASES, Db, Router, Settings};
+use keyspace::{Code, DATABASES, Db, Intake, Router, Settings};
 
 use crate::files::Cursor;
 use crate::folder::{DRAFT, Folder, SNAPSHOT, field};
@@ -92,13 +92,10 @@ impl Loaded {
 
     /// Takes in one item of an RDB file.
     #[inline]
-    pub(crate) fn take(&mut self, item: Item<'_>) -> Result<(), &'static str> {
+    pub(crate) fn take(&mut self, item: Item<'_>, intake: &mut Intake) -> Result<(), &'static str> {
         let number = |text| resp::number::parse_i64(text).and_then(|number| u64::try_from(number).ok());
         match item {
-            Item::Key(key) => {
-                self.db.select(key.database);
-                self.db.store(key.name, key.value, key.deadline.into());
-            }
+            Item::Key(key) => intake.add(&mut self.db, key.database, key.name, key.value, key.deadline),
             Item::Script(body) => _ = self.code.scripts.insert(body.into(), true),
             Item::Library(source) => {
                 self.code
@@ -144,15 +141,15 @@ impl Folder {
             |offset, problem: &'static str| bad_rdb(rdb::Error { offset, key: None, fault: problem.into() });
         let input = BufReader::with_capacity(size.min(256 << 10) as usize, Cursor::new(file, 0));
         let mut reader = rdb::Reader::new(input, *loaded.db.settings()).map_err(bad_rdb)?;
-        let mut keys = 0;
+        let (mut keys, mut intake) = (0, Intake::default());
         while let Some(item) = reader.next_item().map_err(bad_rdb)? {
             keys += u64::from(matches!(item, Item::Key(_)));
-            loaded.take(item).map_err(|problem| bad(reader.offset(), problem))?;
-            loaded.db.commit();
+            loaded.take(item, &mut intake).map_err(|problem| bad(reader.offset(), problem))?;
             if keys % STRIDE == 0 && !progress(reader.offset()) {
                 return Err(LoadError::CalledOff);
             }
         }
+        intake.flush(&mut loaded.db);
         if keys != loaded.key_count() as u64 {
             return Err(bad(reader.offset(), "some key occurs twice"));
         }

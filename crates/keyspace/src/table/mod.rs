@@ -211,6 +211,10 @@ impl Table {
         let segment = Arc::make_mut(&mut self.segments[index]);
         segment.earliest_deadline = segment.earliest_deadline.min(deadline);
         self.memory_bytes -= segment.overhead_bytes();
+        if segment.records.len() == segment.records.capacity() {
+            // Growing hashes every key again.
+            segment.prefetch();
+        }
         let bucket = segment.records.insert_unique(hash.0, record, rehash).bucket_index();
         self.memory_bytes += segment.overhead_bytes();
         Place { segment: index as u32, bucket: bucket as u32 }

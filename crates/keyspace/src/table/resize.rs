@@ -41,6 +41,7 @@ impl Table {
             self.depth += 1;
             self.deepest = 0;
         }
+        old.prefetch();
         let middle = old.start + (old.width() / 2) as u32;
         let mut halves =
             [old.start, middle].map(|start| Segment::new(start, old.depth + 1, old.records.len() / 2));
