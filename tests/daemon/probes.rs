@@ -117,8 +117,13 @@ pub fn spinning_on(daemon: &Daemon, key: &str) -> Client {
 
 /// The whole response to a request on the metrics port.
 pub fn http_get(daemon: &Daemon, path: &str) -> String {
+    http_get_with(daemon, path, "")
+}
+
+/// Each of the `headers` ends its line.
+pub fn http_get_with(daemon: &Daemon, path: &str, headers: &str) -> String {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, daemon.metrics_port)).unwrap();
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Connection: close\r\n\r\n").unwrap();
     let mut response = String::new();
     stream.read_to_string(&mut response).unwrap();
     response

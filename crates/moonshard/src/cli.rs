@@ -8,6 +8,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 use crate::config::{self, Config, ConfigError, Source};
 use crate::daemon::Daemon;
 use crate::persistence::{check, transfer};
+use crate::top;
 
 /// As clap uses for a bad flag.
 const BAD_CONFIGURATION: u8 = 2;
@@ -35,6 +36,7 @@ fn command() -> Command {
         .arg(file.help("A TOML file of these settings. Flags override it"))
         .args(flags)
         .subcommand(check::command())
+        .subcommand(top::command())
         .subcommands(transfer::commands())
 }
 
@@ -53,6 +55,7 @@ pub fn main() -> ExitCode {
         let outcome = match name {
             "import" => transfer::import(matches),
             "export" => transfer::export(matches),
+            "top" => top::run(matches),
             _ => check::run(matches),
         };
         return u8::from(outcome.inspect_err(|error| eprintln!("moonshard: {error}")).is_err()).into();

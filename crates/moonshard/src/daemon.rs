@@ -89,7 +89,7 @@ impl Daemon {
             runtime.spawn(doorman.clone().admit_from(listener));
         }
         tracing::info!("metrics on http://{}/metrics", http_listener.local_addr()?);
-        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(engine.clone())), server.clone()));
+        runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(server.clone())), server.clone()));
         drop(entered);
         Ok(Self { runtime, server, engine, signals, stops })
     }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
@@ -28,7 +28,8 @@ pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, server: 
         let server = server.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(respond(&request, &metrics, &server)))
+                let response = respond(request, &metrics, &server);
+                async { Ok::<_, Infallible>(response.await) }
             });
             let mut builder = http1::Builder::new();
             builder
@@ -43,15 +44,22 @@ pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, server: 
     }
 }
 
-fn respond<B>(request: &Request<B>, metrics: &Metrics, server: &Server) -> Response<String> {
+async fn respond<B>(request: Request<B>, metrics: &Metrics, server: &Server) -> Response<String> {
+    let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
     let (status, body) = match request.uri().path() {
-        "/metrics" => (StatusCode::OK, metrics.render()),
+        "/metrics" if metrics.admits(authorization) => (StatusCode::OK, metrics.scrape().await),
+        "/metrics" => {
+            (StatusCode::UNAUTHORIZED, "the bearer token (metrics-token) is missing or wrong\n".into())
+        }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
         "/readyz" => readiness(server, request.uri().query().unwrap_or_default()),
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(body);
     *response.status_mut() = status;
+    if status == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     response
         .headers_mut()
         .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));

@@ -10,6 +10,7 @@
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
 //! | `http`, `metrics` | `/metrics`, `/healthz` and `/readyz` |
+//! | `top` | `moonshard top`, a client of the daemon |
 
 mod admin;
 mod cli;
@@ -24,6 +25,7 @@ mod metrics;
 mod persistence;
 mod server;
 mod tenancy;
+mod top;
 mod transport;
 
 pub use cli::main;

@@ -31,6 +31,9 @@ pub use flags::ScriptFlags;
 pub use host::{CallError, Host, Stop};
 pub use library::{Function, Library};
 pub use redis::{LuaReply, REDIS_VERSION};
-pub use registry::{Admission, Ending, Functions, Loaded, Registered, Registry, Usage, UsageTotals};
+pub use registry::{
+    Admission, Ending, Functions, Loaded, MAX_NAME_LETTERS, Registered, Registry, Usage, UsageTotals,
+    plain_name,
+};
 pub use script::Script;
 pub use vm::{Options, Program, STACK_BYTES, Vm};

@@ -13,6 +13,7 @@ use keyspace::SliceSet;
 use parking_lot::{Mutex, RwLock};
 use scripting::Registry;
 
+use crate::figures::Meters;
 use crate::schedule::inbox::{Inbox, Message};
 use crate::schedule::turns;
 use crate::schedule::width::{self, Width};
@@ -30,6 +31,7 @@ pub(crate) struct Post {
     pub(crate) inbox: Inbox,
     /// Changes when some script on the thread is to be killed. It only says "look".
     pub(crate) kill_flag: CachePadded<AtomicU64>,
+    pub(crate) meters: CachePadded<Meters>,
 }
 
 pub struct Engine {
@@ -60,7 +62,11 @@ impl Engine {
         let engine = Arc::new(Self {
             catalog: table::build(rows),
             posts: (0..shards)
-                .map(|_| Post { inbox: Inbox::new(), kill_flag: CachePadded::default() })
+                .map(|_| Post {
+                    inbox: Inbox::new(),
+                    kill_flag: CachePadded::default(),
+                    meters: CachePadded::default(),
+                })
                 .collect(),
             width: Width::new(shards),
             registry: Registry::new(shards),

@@ -12,6 +12,7 @@
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
 //! | `consumers`, `dataset`, `availability` | What the journal and replication are built on |
+//! | `stats`, `histogram`, `figures` | What is counted, and how other threads read it |
 
 pub mod access;
 mod availability;
@@ -22,6 +23,8 @@ mod consumers;
 mod dataset;
 mod engine;
 mod executor;
+mod figures;
+mod histogram;
 mod interest;
 mod local;
 mod monitor;
@@ -44,12 +47,14 @@ pub use clock::Moment;
 pub use dataset::Snapshot;
 pub use engine::Engine;
 pub use executor::{Context, Halt, Outcome};
+pub use figures::{RunningScript, ScriptFigures, ShardFigures};
+pub use histogram::Histogram;
 pub use interest::KeyCounts;
 pub use quota::{Pool, Quota};
 pub use scripts::RestorePolicy;
 pub use session::{Caller, ReplyMode, Session, Wait};
 pub use settings::{OutputLimit, Settings};
 pub use shard::Shard;
-pub use stats::{CommandTotals, Counter, Totals};
+pub use stats::{CommandTotals, Counter, ERROR_KINDS, Totals};
 pub use table::{Action, Row, data_rows};
 pub use tenant::{Pause, Tenant};

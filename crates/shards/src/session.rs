@@ -59,6 +59,8 @@ impl Session {
             download: None,
             gate: Gate::default(),
             last_command: None,
+            ready_since: Moment::default(),
+            queued_at: None,
             awaited: SliceSet::EMPTY,
             transaction: None,
             watch: Watch::default(),
@@ -106,6 +108,10 @@ pub struct Caller {
     /// Bytes to send as they are, at the pace at which the client reads. No request runs until they end.
     pub download: Option<mpsc::Receiver<Vec<u8>>>,
     pub(crate) gate: Gate,
+    /// When the requests that are being served were ready to run.
+    pub(crate) ready_since: Moment,
+    /// When it went to the inbox that it is being served from.
+    pub(crate) queued_at: Option<Moment>,
     pub(crate) last_command: Option<usize>,
     /// The slices that the next request has had to wait for, and keeps until it ends.
     pub(crate) awaited: SliceSet,

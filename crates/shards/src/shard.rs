@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use crate::clock::{self, Moment};
 use crate::engine::Engine;
 use crate::executor::{Executor, Step};
+use crate::figures::Meters;
 use crate::local::Local;
 use crate::schedule::lane::{self, Job, Work};
 use crate::schedule::turns::Turns;
@@ -61,6 +62,11 @@ impl Shard {
         self.index
     }
 
+    #[inline]
+    pub(crate) fn meters(&self) -> &Meters {
+        &self.engine.post(self.index).meters
+    }
+
     /// Adds to one of a tenant's counters.
     pub fn count(&self, tenant: &Arc<Tenant>, counter: Counter, amount: u64) {
         self.local(tenant).stats.add(counter, amount);
@@ -78,7 +84,9 @@ impl Shard {
 
     /// Runs the session's ready requests, until none is left, or it has to wait or to be flushed.
     pub async fn serve(self: &Rc<Self>, mut session: Box<Session>) -> Box<Session> {
+        session.caller.ready_since = Moment::now();
         while session.can_run() {
+            session.caller.queued_at = None;
             let local = self.local(&session.caller.tenant);
             if !local.account.may_run() {
                 self.turns.wait(&local.account).await;
@@ -86,7 +94,9 @@ impl Shard {
             let (executor, work, step) = self.executor(&local).run(Work::Requests(session), || {}).await;
             self.recycle(executor);
             session = match (step, work) {
-                (Step::Needs(needs), work) => {
+                (Step::Needs(needs), Work::Requests(mut session)) => {
+                    session.caller.queued_at = Some(Moment::now());
+                    let work = Work::Requests(session);
                     local.stats.add(Counter::Forwarded, 1);
                     let (connection, served) = oneshot::channel();
                     let job = Job { work, needs, setbacks: 0, connection: Some(connection) };
@@ -109,6 +119,7 @@ impl Shard {
     }
 
     pub(crate) async fn run(self: Rc<Self>) {
+        self.meters().runtime.get_or_init(|| tokio::runtime::Handle::current().metrics());
         let (dispenser, keeper) = (self.clone(), self.clone());
         tokio::task::spawn_local(async move { dispenser.turns.dispense().await });
         tokio::task::spawn_local(async move { keeper.keep_house().await });
@@ -134,6 +145,11 @@ impl Shard {
                 }
             }
             self.start_sweeps();
+            if tick % REVIEW_TICKS == 0 {
+                let bytes =
+                    self.locals.borrow().values().map(|local| local.workshop.borrow().heap_bytes()).sum();
+                self.meters().spare_lua_bytes.store(bytes, Relaxed);
+            }
             if tick % IDLE_TICKS == 0 {
                 self.executors.take();
                 self.locals.borrow_mut().retain(|_, local| {

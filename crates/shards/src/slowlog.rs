@@ -74,8 +74,16 @@ impl Executor {
             shown.push(format!("... ({} more arguments)", args.len() - kept).into());
         }
         // The start of a body often does not tell scripts apart. The digest is their name everywhere else.
-        if matches!(spec.name, "eval" | "eval_ro") {
-            shown[1].extend(format!(" -- {}", Digest::of(args[1])).bytes());
+        let name_of = |digest| self.shard.engine().script_name(&caller.tenant, digest);
+        let note = match spec.name {
+            "eval" | "eval_ro" => {
+                Some(Digest::of(args[1])).map(|digest| format!("{digest} {}", name_of(digest)))
+            }
+            "evalsha" | "evalsha_ro" => Digest::from_hex(args[1]).map(|digest| name_of(digest).to_string()),
+            _ => None,
+        };
+        if let Some(note) = note.filter(|note| !note.is_empty()) {
+            shown[1].extend(format!(" -- {}", note.trim_end()).bytes());
         }
         let client_name = caller.client.labels().name.clone();
         let log = &mut *caller.tenant.slowlog.lock();

@@ -10,12 +10,28 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::clock::Moment;
+use crate::histogram::{Buckets, Histogram, bump};
 use crate::quota::Quota;
 
 /// Scripts choose their own error codes, so further ones are counted as [`OTHER_ERRORS`].
 const MAX_ERROR_CODES: usize = 128;
 const MAX_ERROR_CODE_BYTES: usize = 32;
 const OTHER_ERRORS: &str = "OTHER";
+/// The codes that are always counted under their own names.
+pub const ERROR_KINDS: [&str; 12] = [
+    "ERR",
+    "WRONGTYPE",
+    "NOSCRIPT",
+    "BUSY",
+    "OOM",
+    "THROTTLED",
+    "SUSPENDED",
+    "NOAUTH",
+    "NOPERM",
+    "READONLY",
+    "LOADING",
+    "MISCONF",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
@@ -33,8 +49,12 @@ pub enum Counter {
     EvictedKeys,
     Changes,
     ScriptCalls,
+    ScriptNanos,
+    ScriptErrors,
     ScriptKills,
     ScriptReruns,
+    /// Calls of scripts that were not in the registry.
+    ScriptMisses,
     DroppedSubscribers,
 }
 
@@ -57,6 +77,7 @@ const TALLIES: usize = Tally::Failed as usize + 1;
 pub(crate) struct Stats {
     /// The counters, then the tallies of each command.
     cells: Box<[AtomicU64]>,
+    pub(crate) latency: Buckets,
     errors: Mutex<BTreeMap<String, u64>>,
 }
 
@@ -75,11 +96,9 @@ impl Stats {
         self.bump(COUNTERS + command * TALLIES + tally as usize, amount);
     }
 
-    /// With one writer, this needs no locked instruction.
     #[inline]
     fn bump(&self, index: usize, amount: u64) {
-        let cell = &self.cells[index];
-        cell.store(cell.load(Relaxed) + amount, Relaxed);
+        bump(&self.cells[index], amount);
     }
 
     /// Counts an error line under its first word.
@@ -95,7 +114,8 @@ fn add_error(errors: &mut BTreeMap<String, u64>, code: &str, count: u64) {
     if let Some(total) = errors.get_mut(code) {
         *total += count;
     } else {
-        let code = if errors.len() < MAX_ERROR_CODES { code } else { OTHER_ERRORS };
+        let code =
+            if errors.len() < MAX_ERROR_CODES || ERROR_KINDS.contains(&code) { code } else { OTHER_ERRORS };
         *errors.entry(code.into()).or_default() += count;
     }
 }
@@ -113,6 +133,8 @@ pub struct CommandTotals {
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     cells: Vec<u64>,
+    /// From when a request was read until it had run.
+    pub latency: Histogram,
     /// By code.
     pub errors: BTreeMap<String, u64>,
 }
@@ -137,6 +159,7 @@ impl Totals {
     fn include(&mut self, stats: &Stats) {
         self.cells.resize(stats.cells.len(), 0);
         self.cells.iter_mut().zip(&stats.cells).for_each(|(total, cell)| *total += cell.load(Relaxed));
+        self.latency.include(&stats.latency);
         stats.errors.lock().iter().for_each(|(code, count)| add_error(&mut self.errors, code, *count));
     }
 }
@@ -162,7 +185,9 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) fn open(&mut self, commands: usize) -> Arc<Stats> {
         let cells = (0..COUNTERS + commands * TALLIES).map(|_| AtomicU64::new(0)).collect();
-        self.open.push_mut(Arc::new(Stats { cells, errors: Mutex::default() })).clone()
+        self.open
+            .push_mut(Arc::new(Stats { cells, latency: Buckets::default(), errors: Mutex::default() }))
+            .clone()
     }
 
     pub(crate) fn close(&mut self, stats: &Arc<Stats>) {

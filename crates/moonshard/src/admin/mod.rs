@@ -11,6 +11,7 @@ mod payloads;
 mod persistence;
 mod server;
 mod tenant;
+mod top;
 
 use std::sync::Arc;
 
@@ -50,6 +51,7 @@ pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
         persistence::commands(server),
         server::commands(server),
         tenant::commands(server),
+        top::commands(),
     ];
     let about_connections = about_connections.into_iter().flat_map(|family| Group::Connection.of(family));
     about_connections

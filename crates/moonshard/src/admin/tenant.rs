@@ -88,7 +88,7 @@ fn info(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut Re
     let figures = [
         ("port", member.door.as_ref().map_or(0, |door| door.port.into())),
         ("connections", tenant.client_count()),
-        ("keys", (0..keyspace::DATABASES).map(|database| tenant.database_size(database).keys).sum()),
+        ("keys", tenant.key_count()),
         ("used_memory", tenant.memory_bytes()),
         ("used_memory_clients", tenant.buffer_bytes()),
         ("used_memory_lua", tenant.lua_bytes()),

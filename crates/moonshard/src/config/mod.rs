@@ -25,6 +25,8 @@ pub struct Config {
     pub port: u16,
     pub metrics_bind: IpAddr,
     pub metrics_port: u16,
+    /// Empty for none.
+    pub metrics_token: String,
     pub dir: PathBuf,
     pub shards: usize,
     /// Empty for none.
@@ -79,6 +81,7 @@ impl Default for Config {
             port: 6379,
             metrics_bind: Ipv4Addr::LOCALHOST.into(),
             metrics_port: 9121,
+            metrics_token: String::new(),
             dir: "./data".into(),
             shards: available_parallelism().map_or(1, |cores| cores.get().min(Engine::MAX_SHARDS)),
             requirepass: String::new(),

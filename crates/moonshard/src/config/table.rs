@@ -85,6 +85,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("port", port, PORT, "The RESP port. 0 picks a free one, which the log names").fixed(),
     setting!("metrics-bind", metrics_bind, Plain, "The address for /metrics, /healthz and /readyz").fixed(),
     setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
+    setting!("metrics-token", metrics_token, Plain, "The bearer token that a request for /metrics must have").secret(),
     setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
     setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests. It never changes a result").fixed(),
     setting!("requirepass", requirepass, Plain, "The password of the user default").secret(),

@@ -1,28 +1,45 @@
 //! The bodies of every tenant's scripts, shared by all threads and bounded by bytes for each tenant.
 
 mod functions;
+mod name;
 mod usage;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use ahash::AHashMap;
 use dashmap::DashMap;
 pub use functions::{Functions, Loaded};
+pub use name::{MAX_NAME_LETTERS, plain_name};
+use parking_lot::Mutex;
 pub use usage::{Ending, Usage, UsageTotals};
 
 use crate::{Digest, Script};
 
 /// Charged for each script beyond its body, for its entry here and its compiled forms.
 const OVERHEAD_BYTES: usize = 2048;
+/// Clients choose the digests that they miss, so only the latest are remembered.
+const MAX_MISSED_DIGESTS: usize = 64;
 
 pub struct Registered {
     pub script: Script,
     pub usage: Usage,
+    name: Mutex<Arc<str>>,
     /// `SCRIPT LOAD` has promised that it stays.
     is_pinned: AtomicBool,
 }
 
 impl Registered {
+    /// From its leading comment, unless it has been [given](Self::set_name) one. It may be empty.
+    pub fn name(&self) -> Arc<str> {
+        self.name.lock().clone()
+    }
+
+    /// Names it in statistics, as after the file that it came from.
+    pub fn set_name(&self, name: &str) {
+        *self.name.lock() = plain_name(name).into();
+    }
+
     pub fn is_pinned(&self) -> bool {
         self.is_pinned.load(Relaxed)
     }
@@ -38,6 +55,8 @@ struct Shelf {
     entries: Vec<Arc<Registered>>,
     bytes: usize,
     pinned_bytes: usize,
+    /// How often each absent script has been called. A script that arrives takes its count with it.
+    misses: AHashMap<Digest, u64>,
 }
 
 /// What became of a script that was offered to the registry.
@@ -68,6 +87,7 @@ impl Registry {
     /// An entry for a script, which is not in the registry until it is [added](Self::add).
     pub fn entry_for(&self, script: Script, now_nanos: u64) -> Arc<Registered> {
         Arc::new(Registered {
+            name: Mutex::new(name::from_comments(script.source()).into()),
             script,
             usage: Usage::new(self.threads, now_nanos),
             is_pinned: AtomicBool::new(false),
@@ -97,10 +117,20 @@ impl Registry {
             let room = max_bytes - shelf.pinned_bytes - if pins { 0 } else { bytes };
             self.evict(tenant, &mut shelf, max_bytes - bytes - room / 4);
         }
+        entry.usage.set_misses(shelf.misses.remove(&entry.script.digest()).unwrap_or(0));
         shelf.bytes += bytes;
         shelf.entries.push(entry.clone());
         self.scripts.insert((tenant, entry.script.digest()), entry.clone());
         if evicts { Admission::KeptByEvicting } else { Admission::Kept }
+    }
+
+    /// Notes a call of a script that is not here.
+    pub fn note_miss(&self, tenant: u64, digest: Digest) {
+        let misses = &mut self.shelves.entry(tenant).or_default().misses;
+        if misses.len() >= MAX_MISSED_DIGESTS && !misses.contains_key(&digest) {
+            misses.clear();
+        }
+        *misses.entry(digest).or_default() += 1;
     }
 
     fn evict(&self, tenant: u64, shelf: &mut Shelf, target_bytes: usize) {
@@ -158,6 +188,18 @@ mod tests {
         registry.get(0, digest(1)).unwrap().usage.record(1, 100, 1, Ending::Returned, false);
         assert_eq!(add(&registry, 4, false), Admission::KeptByEvicting);
         assert_eq!(present(&registry), [0, 1, 4]);
+    }
+
+    #[test]
+    fn a_script_inherits_its_misses_and_can_be_named() {
+        let registry = Registry::new(1);
+        (0..1000).chain([1, 1]).for_each(|number| registry.note_miss(0, digest(number)));
+        assert!(registry.shelves.get(&0).unwrap().misses.len() <= MAX_MISSED_DIGESTS);
+        add(&registry, 1, false);
+        let entry = registry.get(0, digest(1)).unwrap();
+        assert_eq!((entry.usage.totals().misses, &*entry.name()), (2, ""));
+        entry.set_name("jobs/add\n.lua");
+        assert_eq!(&*entry.name(), "jobs/add .lua");
     }
 
     #[test]

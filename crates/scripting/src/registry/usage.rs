@@ -26,10 +26,14 @@ struct Line {
 pub struct Usage {
     lines: Box<[Line]>,
     spreads_until_nanos: AtomicU64,
+    serial: u64,
+    misses: AtomicU64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UsageTotals {
+    /// Tells these counts from those of an earlier load of the same code.
+    pub serial: u64,
     pub calls: u64,
     pub errors: u64,
     pub kills: u64,
@@ -38,12 +42,25 @@ pub struct UsageTotals {
     pub spanning: u64,
     pub total_nanos: u64,
     pub worst_nanos: u64,
+    /// Calls that got `NOSCRIPT` before it was loaded.
+    pub misses: u64,
+    pub last_used_nanos: u64,
 }
 
 impl Usage {
     pub(super) fn new(threads: usize, now_nanos: u64) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
         let line = |_| Line { last_used_nanos: now_nanos.into(), ..Line::default() };
-        Self { lines: (0..threads).map(line).collect(), spreads_until_nanos: AtomicU64::new(0) }
+        Self {
+            lines: (0..threads).map(line).collect(),
+            spreads_until_nanos: AtomicU64::new(0),
+            serial: SERIALS.fetch_add(1, Relaxed),
+            misses: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn set_misses(&self, misses: u64) {
+        self.misses.store(misses, Relaxed);
     }
 
     #[inline]
@@ -68,7 +85,12 @@ impl Usage {
     }
 
     pub fn totals(&self) -> UsageTotals {
-        let mut totals = UsageTotals::default();
+        let mut totals = UsageTotals {
+            serial: self.serial,
+            misses: self.misses.load(Relaxed),
+            last_used_nanos: self.last_used_nanos(),
+            ..UsageTotals::default()
+        };
         for line in &self.lines {
             let [returned, failed, killed, rerun] =
                 line.by_ending.each_ref().map(|count| count.load(Relaxed));

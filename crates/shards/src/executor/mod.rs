@@ -268,6 +268,7 @@ impl Executor {
             // One run in which the thread was preempted must not count for much.
             self.local.request_nanos.update(|mean| (mean * 15 + nanos.min(2 * mean + 1000)) / 16);
         }
+        self.shard.meters().count_requests(&mut session.caller, count, started, self.turn.now());
         self.hand_back(&mut session.caller);
         session.caller.publish(self.turn.now(), session.requests.backlog_bytes(), &session.out);
         step

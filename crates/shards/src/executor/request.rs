@@ -69,6 +69,7 @@ impl Executor {
             }
         }
         self.local.stats.add(Counter::Requests, 1);
+        self.local.stats.latency.count(self.turn.now().nanos_since(caller.ready_since));
         if caller.reply_mode != ReplyMode::On {
             out.truncate(if is_push { out.len() } else { reply_start });
             caller.mute_wait();

@@ -145,6 +145,10 @@ impl<T> SliceLock<T> {
         self.state.load(Relaxed) & WAITED != 0
     }
 
+    pub(crate) fn queued_jobs(&self) -> usize {
+        (self.state.load(Relaxed) / ONE_QUEUED) as usize
+    }
+
     /// Counts a job into the owner's inbox. Nobody borrows the slice until it is counted out.
     pub(crate) fn job_queued(&self) {
         self.state.fetch_add(ONE_QUEUED, Relaxed);

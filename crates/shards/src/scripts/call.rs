@@ -102,14 +102,14 @@ fn evalsha<const READ_ONLY: bool>(
     out: &mut RespWriter,
 ) -> Outcome {
     if words[1].len() != 40 {
-        return Err(NO_SUCH_SCRIPT.into());
+        return Err(executor.miss(None));
     }
     let call = Call::parse(words, READ_ONLY, CommandError::NotInteger)?;
     let has_room = executor.make_room()?;
     executor.hold_declared(caller, &call)?;
-    let known = Digest::from_hex(words[1])
-        .and_then(|digest| executor.script_by_digest(digest))
-        .ok_or(NO_SUCH_SCRIPT)?;
+    let digest = Digest::from_hex(words[1]);
+    let known =
+        digest.and_then(|digest| executor.script_by_digest(digest)).ok_or_else(|| executor.miss(digest))?;
     let code = Code {
         program: Program::Script(&known.script),
         flags: known.script.flags(),
@@ -141,6 +141,15 @@ fn fcall<const READ_ONLY: bool>(
 }
 
 impl Executor {
+    #[cold]
+    fn miss(&self, digest: Option<Digest>) -> Halt {
+        self.local.stats.add(Counter::ScriptMisses, 1);
+        if let Some(digest) = digest {
+            self.shard.engine().registry.note_miss(self.local.tenant.id, digest);
+        }
+        NO_SUCH_SCRIPT.into()
+    }
+
     /// The code is looked up only after this, so that it is what the slices' last holder left.
     #[inline]
     fn hold_declared(&mut self, caller: &Caller, call: &Call<'_>) -> Outcome {
@@ -246,10 +255,12 @@ impl Executor {
         self.local
             .stats
             .add(if ending == Ending::Rerun { Counter::ScriptReruns } else { Counter::ScriptCalls }, 1);
+        self.local.stats.add(Counter::ScriptNanos, now.nanos_since(started));
         match ending {
             Ending::Rerun => code.usage.mark_spreading((now + MARK_LIFETIME).nanos),
             Ending::Killed => self.local.stats.add(Counter::ScriptKills, 1),
-            Ending::Returned | Ending::Failed => {}
+            Ending::Failed => self.local.stats.add(Counter::ScriptErrors, 1),
+            Ending::Returned => {}
         }
         outcome
     }

@@ -8,19 +8,21 @@ use commands::flags::*;
 use commands::parse::{is, parse_i64};
 use commands::{Command, CommandError, Keys};
 use resp::{Reply, RespWriter};
+use scripting::Digest;
 
 use super::runs::Run;
-use crate::clock::Moment;
 use crate::executor::{Context, Outcome};
+use crate::figures::ScriptFigures;
 use crate::table::{Action, Row};
+use crate::tenant::Tenant;
 
 const NOT_BUSY: &str = "NOTBUSY No scripts in execution right now.";
 
 pub(super) fn commands() -> Vec<Row> {
     vec![
         Command::new("script|kill", AtLeast(2), NONE, Keys::None, Action::wire(kill)).help(
-            "[SHARD <n>]",
-            "Stop and roll back the scripts that are past lua-time-limit, or at once the one on a shard.",
+            "[SHARD <n> | RUN <id>] [TENANT <name>]",
+            "Stop and roll back the scripts that are past lua-time-limit, or at once the one that is named.",
         ),
         Command::new("function|kill", Exactly(2), NONE, Keys::None, Action::wire(kill))
             .help("", "Stop and roll back the scripts and functions that are past lua-time-limit."),
@@ -33,16 +35,36 @@ pub(super) fn commands() -> Vec<Row> {
     ]
 }
 
+fn tenant_named(context: &Context<'_>, name: &[u8]) -> Result<Arc<Tenant>, CommandError> {
+    let has_name = |tenant: &Arc<Tenant>| tenant.name().as_bytes() == name;
+    if has_name(context.tenant()) {
+        return Ok(context.tenant().clone());
+    }
+    // Only a transaction's own tenant is sure to have no run, whose end it could not wait for.
+    if !context.caller.is_operator() || !context.may_wait() {
+        return Err("NOPERM only an operator, outside a transaction, may kill another tenant's script".into());
+    }
+    context.engine().tenants().into_iter().find(has_name).ok_or("ERR no such tenant".into())
+}
+
 fn kill(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let (engine, tenant) = (context.engine().clone(), context.tenant().clone());
+    let (tenant, choice) = match &args[2..] {
+        [choice @ .., keyword, name] if is(keyword, "tenant") => (tenant_named(context, name)?, choice),
+        choice => (context.tenant().clone(), choice),
+    };
+    let engine = context.engine().clone();
     let mut runs = tenant.runs.list();
-    let at_once = match args[2..] {
+    let at_once = match *choice {
         [] => false,
         [keyword, shard] if is(keyword, "shard") => {
             let shard = usize::try_from(parse_i64(shard)?).ok().filter(|&shard| shard < engine.shards());
             let shard =
                 shard.ok_or_else(|| format!("ERR shards are numbered from 0 to {}", engine.shards() - 1))?;
             runs.retain(|run| run.progress().slices.contains(shard));
+            true
+        }
+        [keyword, id] if is(keyword, "run") => {
+            runs.retain(|run| run.id().as_bytes() == id);
             true
         }
         _ => return Err(CommandError::arity("script|kill").into()),
@@ -87,41 +109,42 @@ fn write_figures(figures: &[(&str, u64)], out: &mut RespWriter) {
     }
 }
 
-fn age_ms(run: &Run) -> u64 {
-    Moment::now().nanos_since(run.started) / 1_000_000
+/// Two fields: a script's digest or a function's name, and then the name that statistics know it by.
+fn write_identity(digest: Option<Digest>, name: &str, is_function: bool, out: &mut RespWriter) {
+    out.text(if is_function { "function" } else { "digest" });
+    match digest.filter(|_| !is_function) {
+        Some(digest) => out.bulk(&digest.hex()),
+        None => out.text(name),
+    }
+    out.text("name");
+    out.text(name);
 }
 
 fn running(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let runs = context.tenant().runs.list();
+    let runs = context.tenant().running_scripts();
     out.array(runs.len());
     for run in runs {
-        let progress = run.progress();
-        out.map(6);
-        write_figures(&[("shard", progress.slices.lowest().unwrap_or(run.thread) as u64)], out);
-        out.text(if run.is_function { "function" } else { "digest" });
-        out.text(&run.name);
+        out.map(8);
+        write_figures(&[("shard", run.slices.lowest().unwrap_or(run.thread) as u64)], out);
+        write_identity(run.digest, &run.name, run.is_function, out);
+        let age_ms = run.age.as_millis() as u64;
         write_figures(
-            &[("client", run.client), ("age_ms", age_ms(&run)), ("memory", progress.memory_bytes as u64)],
+            &[("client", run.client), ("age_ms", age_ms), ("memory", run.memory_bytes as u64)],
             out,
         );
         out.text("shards");
-        out.array(progress.slices.iter().count());
-        progress.slices.iter().for_each(|index| out.count(index));
+        out.array(run.slices.iter().count());
+        run.slices.iter().for_each(|index| out.count(index));
+        ["run", &run.id].into_iter().for_each(|text| out.text(text));
     }
     Ok(())
 }
 
 fn stats(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let scripts = context.engine().registry.entries(context.tenant().id).into_iter();
-    let mut rows: Vec<_> =
-        scripts.map(|entry| ("digest", entry.script.digest().to_string(), entry.usage.totals())).collect();
-    for loaded in context.tenant().functions().libraries() {
-        let functions = loaded.library.functions().iter().zip(&loaded.usage);
-        rows.extend(functions.map(|(function, usage)| ("function", function.name.clone(), usage.totals())));
-    }
-    rows.sort_by_key(|(_, _, totals)| Reverse(totals.total_nanos));
-    out.array(rows.len());
-    for (kind, name, totals) in rows {
+    let mut scripts = context.engine().script_figures(context.tenant());
+    scripts.sort_by_key(|script| Reverse(script.usage.total_nanos));
+    out.array(scripts.len());
+    for ScriptFigures { digest, name, is_function, usage: totals } in scripts {
         let figures = [
             ("calls", totals.calls),
             ("errors", totals.errors),
@@ -130,10 +153,10 @@ fn stats(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcom
             ("total_us", totals.total_nanos / 1000),
             ("worst_us", totals.worst_nanos / 1000),
             ("spanned_shards", totals.spanning),
+            ("noscript", totals.misses),
         ];
-        out.map(1 + figures.len());
-        out.text(kind);
-        out.text(&name);
+        out.map(2 + figures.len());
+        write_identity(Some(digest), &name, is_function, out);
         write_figures(&figures, out);
         context.executor.db.pace(16);
     }
@@ -143,13 +166,13 @@ fn stats(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcom
 fn function_stats(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
     out.map(2);
     out.text("running_script");
-    match context.tenant().runs.list().into_iter().find(|run| run.is_function) {
+    match context.tenant().running_scripts().into_iter().find(|run| run.is_function) {
         Some(run) => {
             out.map(3);
             ["name", &run.name, "command"].into_iter().for_each(|text| out.text(text));
             out.array(2);
             ["fcall", &run.name].into_iter().for_each(|text| out.text(text));
-            write_figures(&[("duration_ms", age_ms(&run))], out);
+            write_figures(&[("duration_ms", run.age.as_millis() as u64)], out);
         }
         None => out.null(),
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use keyspace::SliceSet;
 use parking_lot::Mutex;
+use scripting::Digest;
 use tokio::sync::Notify;
 
 use crate::clock::Moment;
@@ -22,8 +23,9 @@ pub(crate) struct Progress {
 
 /// One run. A kill names it, and so can never hit a later one.
 pub(crate) struct Run {
-    /// The script's digest, or the function's name.
-    pub(crate) name: String,
+    /// The script's, or the library's.
+    pub(crate) digest: Option<Digest>,
+    pub(crate) name: Arc<str>,
     pub(crate) is_function: bool,
     pub(crate) client: u64,
     pub(crate) thread: usize,
@@ -34,6 +36,11 @@ pub(crate) struct Run {
 }
 
 impl Run {
+    /// No other run of its tenant has the same.
+    pub(crate) fn id(&self) -> String {
+        format!("{}-{}", self.client, self.started.nanos)
+    }
+
     pub(crate) fn condemn(&self) {
         self.is_condemned.store(true, SeqCst);
     }
@@ -42,7 +49,7 @@ impl Run {
         self.is_condemned.load(SeqCst)
     }
 
-    pub(super) fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> Progress {
         *self.progress.lock()
     }
 }

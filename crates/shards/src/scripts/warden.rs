@@ -34,6 +34,13 @@ pub(super) enum Code {
 }
 
 impl Code {
+    fn digest(self) -> Option<Digest> {
+        match self {
+            Self::Script(digest) | Self::Function(digest, _) => Some(digest),
+            Self::Compile | Self::LoadLibrary => None,
+        }
+    }
+
     pub(super) fn name(self, tenant: &Tenant) -> String {
         match self {
             Self::Script(digest) => digest.to_string(),
@@ -118,7 +125,11 @@ impl Warden {
         let (tenant, settings) = (&local.tenant, &local.view().settings);
         let run = self.run.take().unwrap_or_else(|| {
             tenant.runs.add(Run {
-                name: code.name(tenant),
+                digest: code.digest(),
+                name: match code {
+                    Code::Script(digest) => shard.engine().script_name(tenant, digest),
+                    _ => code.name(tenant).into(),
+                },
                 is_function: matches!(code, Code::Function(..)),
                 client,
                 thread: shard.index(),
@@ -139,8 +150,13 @@ impl Warden {
         }
         if is_overdue && !was_overdue {
             if tenant.may_log() {
-                let (tenant, script) = (tenant.name(), &run.name);
-                tracing::warn!(tenant, script, "a script is past lua-time-limit; SCRIPT KILL can stop it");
+                let (tenant, script, name) = (tenant.name(), code.name(tenant), &*run.name);
+                tracing::warn!(
+                    tenant,
+                    script,
+                    name,
+                    "a script is past lua-time-limit; SCRIPT KILL can stop it"
+                );
             }
             tenant.runs.changed.notify_waiters();
         }

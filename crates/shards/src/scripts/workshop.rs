@@ -42,6 +42,10 @@ impl Workshop {
         }
     }
 
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.states.iter().map(|vm| vm.heap_bytes()).sum()
+    }
+
     /// The part that can be slow to free.
     pub(crate) fn into_states(self) -> impl Send {
         self.states
