@@ -67,6 +67,13 @@ install_proxies() {
     done
 }
 
+# conda-forge's Prometheus comes without promtool.
+install_prometheus() {
+    command -v prometheus >/dev/null && command -v promtool >/dev/null && return
+    once "$MOONSHARD_INTEROP/prometheus" prometheus unpack_debian "$MOONSHARD_INTEROP/prometheus" prometheus
+    PATH=$MOONSHARD_INTEROP/prometheus/usr/bin:$PATH
+}
+
 install_python() {
     need python3 "to run the suites"
     python3 -m venv "$1"
