@@ -9,6 +9,7 @@ mod load;
 mod memory;
 mod report;
 mod scale;
+mod scrapes;
 mod server;
 mod tenants;
 #[path = "../workload.rs"]
@@ -32,6 +33,7 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ),
     ("weights", "how two busy tenants share the CPU", tenants::weights),
     ("crowds", "the cost of 10,000 idle tenants, and the throughput of 1,000 active ones", tenants::crowds),
+    ("scrapes", "what a scrape of many tenants takes, and whether it delays a script", scrapes::run),
 ];
 
 fn main() {

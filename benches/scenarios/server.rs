@@ -34,6 +34,10 @@ impl Product {
     }
 }
 
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).unwrap().port()
+}
+
 pub struct Server {
     process: Child,
     pub port: u16,
@@ -42,7 +46,7 @@ pub struct Server {
 
 impl Server {
     pub fn start(product: Product, flags: &[&str]) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).unwrap().port();
+        let port = free_port();
         let (folder, mut command) = (TempDir::new().unwrap(), product.command());
         command
             .args(["--port", &port.to_string(), "--dir"])

@@ -11,13 +11,13 @@ use testkit::{Client, Endpoint};
 
 use crate::server::{Product, Server};
 
-const SHORT_SCRIPT: &str = "return redis.call('incr', KEYS[1])";
+pub const SHORT_SCRIPT: &str = "return redis.call('incr', KEYS[1])";
 const BUSY_SCRIPT: &str = "local sum = 0 for i = 1, 10000 do sum = sum + i end return sum";
 const WARM_UP: Duration = Duration::from_millis(500);
 const MEASURED: Duration = Duration::from_secs(3);
 
 /// Tenant `N` is called `tN`, and so are its user and password. Connections start as an operator.
-fn start(settings: &[&str], flags: &[&str]) -> Server {
+pub fn start(settings: &[&str], flags: &[&str]) -> Server {
     let mut text = "[tenants.default.users.default]\noperator = true\n".to_owned();
     for (number, settings) in settings.iter().enumerate() {
         _ = writeln!(text, "[tenants.t{number}]\n{settings}\nusers.t{number}.password = 't{number}'");
@@ -27,7 +27,7 @@ fn start(settings: &[&str], flags: &[&str]) -> Server {
     Server::start(Product::Moonshard, &[&["--config", file.path().to_str().unwrap()], flags].concat())
 }
 
-fn log_in(server: &Server, tenant: usize) -> Client {
+pub fn log_in(server: &Server, tenant: usize) -> Client {
     let mut client = server.connect();
     assert_eq!(client.ask(&format!("AUTH t{tenant} t{tenant}")), "+OK");
     client
@@ -53,23 +53,25 @@ impl Drop for Flood {
     }
 }
 
+/// Prints a row of percentiles for a short script that tenant 0 runs every millisecond.
+pub fn measure(name: &str, server: &Server) {
+    let (mut client, mut times) = (log_in(server, 0), Vec::new());
+    sleep(WARM_UP);
+    let end = Instant::now() + MEASURED;
+    while Instant::now() < end {
+        let (key, started) = (format!("key{}", times.len() % 64), Instant::now());
+        assert!(!client.call(&[b"EVAL", SHORT_SCRIPT.as_bytes(), b"1", key.as_bytes()]).is_error());
+        times.push(started.elapsed().as_micros());
+        sleep(Duration::from_millis(1));
+    }
+    times.sort();
+    let [p50, p99, p999] = [500, 990, 999].map(|rank| times[times.len() * rank / 1000]);
+    println!("| {name} | {p50} | {p99} | {p999} |");
+}
+
 /// Tenant 0 runs a short script every millisecond, while tenant 1 does its worst.
 pub fn neighbours(_: &[String]) {
     println!("| Beside a tenant that | p50 µs | p99 µs | p99.9 µs |\n|---|--:|--:|--:|");
-    let measure = |name: &str, server: &Server| {
-        let (mut client, mut times) = (log_in(server, 0), Vec::new());
-        sleep(WARM_UP);
-        let end = Instant::now() + MEASURED;
-        while Instant::now() < end {
-            let (key, started) = (format!("key{}", times.len() % 64), Instant::now());
-            assert!(!client.call(&[b"EVAL", SHORT_SCRIPT.as_bytes(), b"1", key.as_bytes()]).is_error());
-            times.push(started.elapsed().as_micros());
-            sleep(Duration::from_millis(1));
-        }
-        times.sort();
-        let [p50, p99, p999] = [500, 990, 999].map(|rank| times[times.len() * rank / 1000]);
-        println!("| {name} | {p50} | {p99} | {p999} |");
-    };
     let fresh =
         || start(&["", "maxmemory = '64mb'\nmaxmemory-policy = 'allkeys-lru'\nlua-time-limit = 0"], &[]);
     measure("is idle", &fresh());
