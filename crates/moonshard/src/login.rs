@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use resp::RespWriter;
-use shards::{Caller, Context, Halt, Moment, Quota, Shard};
+use shards::{Caller, Context, Halt, Moment, Outcome, Quota, Shard};
 
 use crate::server::Server;
 
@@ -58,18 +58,17 @@ impl Server {
         if tenant.is_suspended() && !user.profile().is_operator() {
             return Err(tenant.suspension_error().into());
         }
-        if !context.enter(tenant, Some(user), out) {
-            return Err(format!("{NO_ROOM} for tenant '{}' (maxclients)", tenant.name()).into());
-        }
+        context.enter(tenant, Some(user), out)?;
         Ok(true)
     }
 
     /// Makes the connection what a new one would be.
-    pub(crate) fn log_out(&self, context: &mut Context<'_>, out: &mut RespWriter) {
+    pub(crate) fn log_out(&self, context: &mut Context<'_>, out: &mut RespWriter) -> Outcome {
         let roster = self.roster();
         let user = roster.open_user(port_of(context.caller));
-        if !user.is_some_and(|user| context.enter(user.tenant(), Some(user), out)) {
-            context.enter(self.engine().lobby(), None, out);
+        match user.map(|user| context.enter(user.tenant(), Some(user), out)) {
+            Some(Ok(())) => Ok(()),
+            _ => context.enter(self.engine().lobby(), None, out),
         }
     }
 

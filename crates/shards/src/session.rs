@@ -173,16 +173,16 @@ impl Caller {
     }
 
     /// Ends its transaction, watches, subscriptions and monitoring.
-    pub(crate) fn let_go(&mut self) {
+    pub(crate) fn let_go(&mut self, pace: impl Fn()) {
         self.transaction = None;
-        self.watch.clear(&self.tenant);
-        self.subscriptions.clear(&self.tenant, &self.client);
+        self.watch.clear(&self.tenant, &pace);
+        self.subscriptions.clear(&self.tenant, &self.client, &pace);
         self.stop_monitoring();
     }
 
     /// Leaves no trace in its tenant.
     pub(crate) fn leave(&mut self) {
-        self.let_go();
+        self.let_go(|| {});
         self.tenant.clients.lock().remove(&self.client.id);
     }
 }

@@ -9,7 +9,7 @@ use ahash::AHashSet;
 use commands::Arity::{AtLeast, Exactly};
 use commands::flags::*;
 use commands::{Command, CommandError, Flags, Keys, Spec};
-use keyspace::{Record, SliceSet};
+use keyspace::{Db, Record, SliceSet};
 use resp::{Args, Reply, RespWriter};
 
 use crate::blocking::time_out_at_once;
@@ -92,28 +92,30 @@ impl Watch {
         self.bytes
     }
 
-    pub(crate) fn clear(&mut self, tenant: &Tenant) {
+    /// Calls `pace` for each key.
+    pub(crate) fn clear(&mut self, tenant: &Tenant, pace: impl Fn()) {
         if !self.keys.is_empty() {
             let old = std::mem::take(self);
             for (database, key) in old.keys {
                 tenant.slices[tenant.router.slice_of(&key)]
                     .interest
                     .remove_watcher(database, &key, old.client);
+                pace();
             }
         }
     }
 }
 
 impl Caller {
-    fn end_transaction(&mut self) {
+    fn end_transaction(&mut self, db: &Db) {
         self.transaction = None;
-        self.watch.clear(&self.tenant);
+        self.watch.clear(&self.tenant, || db.pace(8));
     }
 
     /// Notes that a request was refused, and returns the error to give for it.
-    pub(crate) fn abort_transaction(&mut self, refused: Option<Spec>, line: &[u8]) -> Vec<u8> {
+    pub(crate) fn abort_transaction(&mut self, db: &Db, refused: Option<Spec>, line: &[u8]) -> Vec<u8> {
         if refused.is_some_and(|spec| spec.name == "exec") {
-            self.end_transaction();
+            self.end_transaction(db);
             return [
                 b"EXECABORT Transaction discarded because of: ",
                 line.strip_prefix(b"ERR ").unwrap_or(line),
@@ -227,7 +229,7 @@ fn exec(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
 fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWriter) -> Outcome {
     let transaction = caller.transaction.as_ref().ok_or("ERR EXEC without MULTI")?;
     if transaction.is_doomed {
-        caller.end_transaction();
+        caller.end_transaction(&executor.db);
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
     if transaction.flags.intersects(GROWS | RUNS_SCRIPT)
@@ -248,13 +250,13 @@ fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWrit
         caller.transaction = Some(transaction);
         outcome?;
     }
-    caller.end_transaction();
+    caller.end_transaction(&executor.db);
     Ok(())
 }
 
 fn discard(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
     context.caller.transaction.as_ref().ok_or("ERR DISCARD without MULTI")?;
-    context.caller.end_transaction();
+    context.caller.end_transaction(&context.executor.db);
     out.ok();
     Ok(())
 }
@@ -289,8 +291,8 @@ fn watch(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &m
     Ok(())
 }
 
-fn unwatch(Context { caller, .. }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    caller.watch.clear(&caller.tenant);
+fn unwatch(Context { executor, caller }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    caller.watch.clear(&caller.tenant, || executor.db.pace(8));
     out.ok();
     Ok(())
 }

@@ -30,6 +30,8 @@ fn a_reload_is_all_or_nothing_and_an_error_names_the_line() {
     }
     platform.rewrite("\nloglevel = 'debug'");
     refused(&mut root, "CONFIG RELOAD", "m.toml:2: loglevel cannot change without a restart");
+    fs::write(&platform.file, "").unwrap();
+    refused(&mut root, "CONFIG RELOAD", "it declares no tenant");
     root.check("TENANT LIST", r#"["a", "b", "ops"]"#);
     assert_ne!(root.figure("maxmemory"), 9 << 20);
 

@@ -118,7 +118,7 @@ fn hello(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut R
 
 fn reset(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
     context.reset_connection(out);
-    server.log_out(context, out);
+    server.log_out(context, out)?;
     let mut labels = context.caller.client.labels();
     (labels.name, labels.no_evict) = (String::new(), false);
     out.status(b"RESET");

@@ -95,6 +95,13 @@ impl Server {
                 let problem = format!("{} cannot change without a restart", setting.name);
                 return Err(ConfigError { place: plan.loaded.place_of(setting), problem });
             }
+            // A file that is caught half written must not make everybody an operator.
+            if plan.is_single() && !old.declared.tenants.is_empty() {
+                let problem =
+                    "it declares no tenant, which would make user default an operator; that needs a restart";
+                let place = source.file.iter().map(|path| path.display().to_string()).collect();
+                return Err(ConfigError { place, problem: problem.into() });
+            }
             let is_same = |name: &str| {
                 config::find(name).is_some_and(|setting| setting.get(&old) == setting.get(&plan.loaded))
             };

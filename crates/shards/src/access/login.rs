@@ -9,7 +9,7 @@ use resp::{Reply, RespWriter};
 
 use super::{Pass, User};
 use crate::client::Client;
-use crate::executor::Context;
+use crate::executor::{Context, Outcome};
 use crate::quota::Quota;
 use crate::session::Caller;
 use crate::shard::Shard;
@@ -63,11 +63,19 @@ impl Tenant {
 
 impl Context<'_> {
     /// [Enters](Caller::enter) a tenant from a command. It never waits.
-    pub fn enter(&mut self, tenant: &Arc<Tenant>, user: Option<&Arc<User>>, out: &mut RespWriter) -> bool {
+    pub fn enter(&mut self, tenant: &Arc<Tenant>, user: Option<&Arc<User>>, out: &mut RespWriter) -> Outcome {
         let moves = !Arc::ptr_eq(tenant, &self.caller.tenant);
         assert!(!self.executor.in_transaction, "a transaction has one user");
+        // A login holds locks under which nothing may give way, so much is better dropped by RESET.
+        if moves && !self.caller.is_quick_to_free() {
+            return Err("ERR RESET this connection first, since it has many watches or subscriptions".into());
+        }
         if !self.caller.enter(&self.executor.shard, tenant, user) {
-            return false;
+            return Err(format!(
+                "ERR max number of clients reached for tenant '{}' (maxclients)",
+                tenant.name()
+            )
+            .into());
         }
         if moves {
             self.select(0);
@@ -75,7 +83,7 @@ impl Context<'_> {
             // This ends the executor's run, which has the old tenant's slices.
             self.caller.wait_briefly(std::future::ready(RespWriter::default()));
         }
-        true
+        Ok(())
     }
 
     /// Answers a wrong password after a delay that doubles each time, holding nothing meanwhile.

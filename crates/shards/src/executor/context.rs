@@ -94,7 +94,7 @@ impl Context<'_> {
 
     /// Returns the connection to the state of a new one, apart from its login.
     pub fn reset_connection(&mut self, out: &mut RespWriter) {
-        self.caller.let_go();
+        self.caller.let_go(|| self.executor.db.pace(8));
         self.caller.client.collect_mail(out);
         self.caller.reply_mode = ReplyMode::On;
         self.caller.set_protocol(Protocol::Resp2, out);

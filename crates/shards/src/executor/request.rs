@@ -180,7 +180,7 @@ impl Executor {
     #[cold]
     fn refuse(&mut self, caller: &mut Caller, index: Option<usize>, line: &[u8], out: &mut RespWriter) {
         let spec = index.map(|index| self.shard.engine().catalog().commands()[index].spec);
-        let line = caller.abort_transaction(spec, line);
+        let line = caller.abort_transaction(&self.db, spec, line);
         if let Some(index) = index {
             self.local.stats.tally(index, Tally::Rejected, 1);
         }

@@ -105,10 +105,13 @@ impl Subscriptions {
         }
     }
 
-    pub(crate) fn clear(&mut self, tenant: &Tenant, client: &Client) {
+    pub(crate) fn clear(&mut self, tenant: &Tenant, client: &Client, pace: impl Fn()) {
         if !self.is_empty() {
             for (scope, names) in Scope::ALL.into_iter().zip(std::mem::take(self).names) {
-                names.into_iter().for_each(|name| tenant.channels.write().remove(scope, &name, client));
+                for name in names {
+                    tenant.channels.write().remove(scope, &name, client);
+                    pace();
+                }
             }
         }
     }

@@ -87,6 +87,10 @@ impl Tenant {
 }
 
 impl Caller {
+    pub(crate) fn is_quick_to_free(&self) -> bool {
+        self.kept_bytes() <= QUICK_TO_FREE_BYTES
+    }
+
     #[inline]
     fn kept_bytes(&self) -> usize {
         let queued_bytes = self.transaction.as_ref().map_or(0, |transaction| transaction.memory_bytes());
@@ -131,7 +135,7 @@ impl Shard {
     /// Drops the session of a connection that has ended.
     pub fn close(&self, mut session: Box<Session>) {
         session.caller.wait = None;
-        if session.caller.kept_bytes() > QUICK_TO_FREE_BYTES {
+        if !session.caller.is_quick_to_free() {
             session.caller.client.kill();
             self.engine().dispose(session);
         }
