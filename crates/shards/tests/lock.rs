@@ -135,6 +135,7 @@ fn giving_up_as_the_holder_lets_go_strands_nobody() {
 fn a_queued_job_keeps_borrowers_out() {
     model(|lock| {
         lock.job_queued();
+        assert_eq!(lock.queued_jobs(), 1);
         let borrower = spawn(&lock, |lock| lock.try_borrow().map(|value| add_one(lock, value)).is_ok());
         let value = lock.try_seize().unwrap();
         lock.job_started();
