@@ -1,7 +1,7 @@
 //! Benchmarks of the real binary over loopback, most of them beside Redis and Valkey.
 //!
 //! `cargo bench --bench scenarios -- NAME [FILTER]` runs one, and with no name they are listed. The peers
-//! and `redis-benchmark` are found on the `PATH`.
+//! and `redis-benchmark` are found on the `PATH`. `MOONSHARD` names another build to measure.
 
 mod families;
 mod latency;

@@ -23,8 +23,9 @@ impl Product {
     pub const ALL: [Self; 3] = [Self::Moonshard, Self::Redis, Self::Valkey];
 
     fn command(self) -> Command {
+        let ours = std::env::var("MOONSHARD").unwrap_or(env!("CARGO_BIN_EXE_moonshard").into());
         let (program, flags): (_, &[_]) = match self {
-            Self::Moonshard => (env!("CARGO_BIN_EXE_moonshard"), &["--metrics-port", "0"]),
+            Self::Moonshard => (ours.as_str(), &["--metrics-port", "0"]),
             Self::Redis => ("redis-server", &["--bind", "127.0.0.1", "--save", ""]),
             Self::Valkey => ("valkey-server", &["--bind", "127.0.0.1", "--save", ""]),
         };

@@ -90,6 +90,7 @@ impl Daemon {
         }
         tracing::info!("metrics on http://{}/metrics", http_listener.local_addr()?);
         runtime.spawn(http::serve(http_listener, Arc::new(Metrics::new(server.clone())), server.clone()));
+        runtime.spawn(crate::allocator::return_spare_pages(engine.clone()));
         drop(entered);
         Ok(Self { runtime, server, engine, signals, stops })
     }

@@ -13,6 +13,7 @@
 //! | `top` | `moonshard top`, a client of the daemon |
 
 mod admin;
+mod allocator;
 mod cli;
 pub mod config;
 mod connection;
@@ -30,8 +31,5 @@ mod transport;
 
 pub use cli::main;
 pub use daemon::{Daemon, StartError};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

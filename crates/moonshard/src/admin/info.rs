@@ -125,10 +125,12 @@ fn clients(report: &mut Report<'_>) {
 fn memory(report: &mut Report<'_>) {
     let (settings, functions) = (report.tenant.settings(), report.tenant.functions());
     let (scripts, script_bytes) = report.engine.registry_size(report.tenant);
-    let (used_bytes, resident) =
-        (report.tenant.memory_bytes(), memory_stats::memory_stats().filter(|_| report.shows_process));
+    let used_bytes = report.tenant.memory_bytes();
     report.bytes("used_memory", used_bytes);
-    report.bytes("used_memory_rss", resident.map_or(used_bytes, |usage| usage.physical_mem));
+    report.bytes(
+        "used_memory_rss",
+        if report.shows_process { crate::allocator::resident_bytes() } else { used_bytes },
+    );
     report.bytes("used_memory_peak", report.tenant.peak_memory_bytes());
     report.field("used_memory_dataset", used_bytes);
     report.bytes("used_memory_scripts", script_bytes + functions.bytes());
