@@ -1,7 +1,5 @@
 //! Plain commands of every family, beside the peers, as the data grows.
 
-use std::time::Instant;
-
 use testkit::Endpoint;
 
 use crate::load::Load;
@@ -10,7 +8,7 @@ use crate::server::{NO_JOURNAL, Product, Server};
 
 const SIZES: [usize; 3] = [10, 10_000, 1_000_000];
 /// CPU time for one measurement.
-const BUDGET_SECONDS: f64 = 0.1;
+const BUDGET_SECONDS: f64 = 0.06;
 
 /// The name, the Lua arguments that add element `i`, which is `n` when padded as `__rand_int__` is, and the
 /// commands to time, where `?` is a random element and `#` the size. None changes the size much.
@@ -28,7 +26,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
     (
         "bitmap",
         "'SETBIT', 'k', i * 8 + i % 8, 1",
-        &["SETBIT k 77 1", "BITCOUNT k", "BITOP AND out k k", "BITFIELD k INCRBY u8 8 1"],
+        &["SETBIT k 77 1", "BITCOUNT k", "BITOP AND out k twin", "BITFIELD k INCRBY u8 8 1"],
     ),
     (
         "hash",
@@ -43,7 +41,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
     (
         "set",
         "'SADD', 'k', 'm' .. n",
-        &["SISMEMBER k m?", "SADD k m?", "SRANDMEMBER k", "SINTERCARD 2 k k", "SMEMBERS k"],
+        &["SISMEMBER k m?", "SADD k m?", "SRANDMEMBER k", "SINTERCARD 2 k twin", "SMEMBERS k"],
     ),
     (
         "zset",
@@ -53,7 +51,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
             "ZADD k ? ?",
             "ZRANK k ?",
             "ZRANGEBYSCORE k ? +inf LIMIT 0 10",
-            "ZUNIONSTORE out 2 k k",
+            "ZUNIONSTORE out 2 k twin",
         ],
     ),
     (
@@ -79,11 +77,14 @@ pub fn run(filters: &[String]) {
     for (family, add, commands) in FAMILIES.into_iter().filter(|(family, ..)| is_picked(filters, family)) {
         for size in SIZES {
             let servers = Product::ALL.map(|product| Server::start(product, NO_JOURNAL));
-            servers.iter().for_each(|server| server.fill(add, size));
+            for server in &servers {
+                server.fill(add, size);
+                server.connect().ask("COPY k twin");
+            }
             for command in commands {
                 let line = command.replace('?', "__rand_int__").replace('#', &size.to_string());
-                let load = load_for(&servers[Product::Redis as usize], &line, size);
                 let words: Vec<_> = line.split(' ').collect();
+                let load = load_for(&servers[Product::Redis as usize], &words, size);
                 table.row(&format!("{family}, {size}: {command}"), |product| {
                     load.run(&servers[product as usize], &words) / 1e3
                 });
@@ -94,16 +95,17 @@ pub fn run(filters: &[String]) {
 }
 
 /// As many calls as fit the budget on `server`.
-fn load_for(server: &Server, line: &str, size: usize) -> Load {
-    let (mut client, started, before) = (server.connect(), Instant::now(), server.cpu_time());
-    let mut probes = 0.0;
-    while started.elapsed().as_millis() < 5 {
-        client.ask(&line.replace("__rand_int__", "000000000001"));
-        probes += 1.0;
+fn load_for(server: &Server, words: &[&str], size: usize) -> Load {
+    let load = |calls: usize| {
+        let (clients, pipeline) = ((calls / 1000).clamp(1, 10), calls.min(32));
+        Load { calls: calls.next_multiple_of(clients * pipeline), clients, pipeline, keys: size }
+    };
+    let mut calls = 1;
+    loop {
+        let fitting = (load(calls).run(server, words) * BUDGET_SECONDS).ceil() as usize;
+        if fitting <= calls * 4 {
+            return load(fitting);
+        }
+        calls = fitting;
     }
-    // Most of a quick probe's time is the kernel's, which pipelining spreads thin.
-    let seconds_each = ((server.cpu_time() - before).as_secs_f64() / probes - 10e-6).max(1e-6);
-    let calls = (BUDGET_SECONDS / seconds_each).ceil() as usize;
-    let (clients, pipeline) = if calls >= 5000 { (10, 32) } else { (1, 1) };
-    Load { calls: calls.next_multiple_of(clients * pipeline), clients, pipeline, keys: size }
 }

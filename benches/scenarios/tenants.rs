@@ -123,12 +123,6 @@ pub fn weights(_: &[String]) {
     }
 }
 
-fn resident_bytes(server: &Server) -> f64 {
-    let info = server.connect().query("INFO memory");
-    let text = String::from_utf8_lossy(info.as_bytes().unwrap());
-    text.lines().find_map(|line| line.strip_prefix("used_memory_rss:")?.parse().ok()).unwrap()
-}
-
 /// Calls per CPU second from 1,000 connections, which are spread over `tenants`.
 fn throughput(tenants: usize) -> f64 {
     const PIPELINE: usize = 32;
@@ -162,7 +156,7 @@ pub fn crowds(_: &[String]) {
             let before = server.cpu_time();
             sleep(MEASURED);
             let percent = 100.0 * (server.cpu_time() - before).div_duration_f64(MEASURED);
-            (resident_bytes(&server), percent)
+            (server.info("used_memory_rss"), percent)
         });
         let each_kb = (many_bytes - few_bytes) / IDLE as f64 / 1e3;
         println!("| {shards} | {each_kb:.1} | {few_cpu:.2}% | {many_cpu:.2}% |");
