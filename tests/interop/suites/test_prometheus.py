@@ -40,7 +40,8 @@ SLOW = "redis.call('get', KEYS[1]) for _ = 1, 1e6 do end"
 
 
 def fetch(port: int, path: str) -> str:
-    with urlopen(Request(f"http://{HOST}:{port}{path}", headers={"Authorization": f"Bearer {TOKEN}"})) as reply:
+    request = Request(f"http://{HOST}:{port}{path}", headers={"Authorization": f"Bearer {TOKEN}"})
+    with urlopen(request) as reply:
         return str(reply.read().decode())
 
 
@@ -53,7 +54,8 @@ def has_data(prometheus: Server, query: str) -> bool:
         query = query.replace(name, value)
     if variable := re.fullmatch(r"label_values\((.*), (\w+)\)", query):
         return bool(api(prometheus, f"label/{variable[2]}/values", **{"match[]": variable[1]}))
-    return any(not math.isnan(float(row["value"][1])) for row in api(prometheus, "query", query=query)["result"])
+    rows = api(prometheus, "query", query=query)["result"]
+    return any(not math.isnan(float(row["value"][1])) for row in rows)
 
 
 def queries(dashboard: Path) -> Iterator[str]:
@@ -150,7 +152,7 @@ def type_check(*models: str) -> None:
     folder = INSTALLED / "node" / "dashboards"
     folder.mkdir(exist_ok=True)
     shutil.copy(ROOT / "tests" / "interop" / "node" / "dashboard.ts", folder)
-    source = f'import type {{ Model }} from "./dashboard.js";\nexport const models: Model[] = [{",".join(models)}];'
+    source = f'export const models: import("./dashboard.js").Model[] = [{",".join(models)}];'
     (folder / "models.ts").write_text(source)
     run("tsc", "--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext", folder / "models.ts")
 
