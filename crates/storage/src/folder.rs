@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use keyspace::{Code, Record};
 
@@ -19,6 +19,9 @@ use crate::rdb::{Version, Writer};
 
 pub const SNAPSHOT: &str = "dump.rdb";
 pub(crate) const DRAFT: &str = "dump.rdb.partial";
+
+/// A process that has been killed keeps its lock until its memory is freed.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The snapshot's aux fields.
 pub(crate) mod field {
@@ -38,6 +41,10 @@ impl DirLock {
         let lock = || {
             DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(dir.join("lock"))?;
+            let deadline = Instant::now() + LOCK_PATIENCE;
+            while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
             match file.try_lock() {
                 Ok(()) => Ok(Self(file)),
                 Err(TryLockError::WouldBlock) => {
