@@ -40,6 +40,7 @@ pub fn free_port() -> u16 {
 }
 
 pub struct Server {
+    command: Command,
     process: Child,
     pub port: u16,
     _folder: TempDir,
@@ -55,14 +56,39 @@ impl Server {
             .args(flags)
             .stdout(Stdio::null());
         let process = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        let (server, deadline) =
-            (Self { process, port, _folder: folder }, Instant::now() + Duration::from_secs(120));
-        while Client::try_connect(port).map_or(true, |mut client| client.ask("PING").starts_with("-LOADING"))
+        let server = Self { command, process, port, _folder: folder };
+        server.await_loading();
+        server
+    }
+
+    fn await_loading(&self) {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        while Client::try_connect(self.port)
+            .map_or(true, |mut client| client.ask("PING").starts_with("-LOADING"))
         {
-            assert!(Instant::now() < deadline, "{command:?} does not answer");
+            assert!(Instant::now() < deadline, "{:?} does not answer", self.command);
             sleep(Duration::from_millis(5));
         }
-        server
+    }
+
+    /// Waits until its journal is written and compacted as far as it was asked to, and kills it.
+    pub fn kill_when_idle(&mut self) {
+        let busy = ["aof_rewrite_in_progress", "aof_rewrite_scheduled", "aof_buffer_length"];
+        while busy.iter().any(|field| self.info(field) != 0.0) {
+            sleep(Duration::from_millis(50));
+        }
+        self.kill();
+    }
+
+    fn kill(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+
+    /// Starts it, once killed, on the files that it left.
+    pub fn start_again(&mut self) {
+        self.process = self.command.spawn().unwrap();
+        self.await_loading();
     }
 
     pub fn connect(&self) -> Client {
@@ -102,7 +128,6 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
+        self.kill();
     }
 }
