@@ -3,6 +3,7 @@
 mod blocking;
 mod cases;
 mod certificates;
+mod cli;
 mod clients;
 mod concurrency;
 mod draining;

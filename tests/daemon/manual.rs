@@ -1,4 +1,4 @@
-//! Keeps `docs/commands.md` in step with the command table. `UPDATE_DOCS=1` rewrites it.
+//! Keeps the pages of commands and of settings in step with their tables. `UPDATE_DOCS=1` rewrites them.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use testkit::{Client, Endpoint, Value};
 use crate::harness::Daemon;
 use crate::probes::text;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p moonshard --test daemon manual";
 
 const INTRODUCTION: &str = "\
@@ -92,15 +92,40 @@ fn page(client: &mut Client) -> String {
     page
 }
 
-#[test]
-fn the_page_of_commands_is_current() {
-    let daemon = Daemon::with_shards(1);
-    let page = page(&mut daemon.connect());
+fn assert_current(name: &str, page: &str) {
+    let path = format!("{DOCS}/{name}");
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(PAGE, &page).unwrap();
+        std::fs::write(&path, page).unwrap();
     }
     assert!(
-        std::fs::read_to_string(PAGE).is_ok_and(|kept| kept == page),
-        "docs/commands.md is stale; run {REGENERATE}"
+        std::fs::read_to_string(path).is_ok_and(|kept| kept == page),
+        "docs/{name} is stale; run {REGENERATE}"
     );
+}
+
+#[test]
+fn the_page_of_commands_is_current() {
+    assert_current("commands.md", &page(&mut Daemon::with_shards(1).connect()));
+}
+
+#[test]
+fn the_page_of_settings_is_current() {
+    let kept = std::fs::read_to_string(format!("{DOCS}/configuration.md")).unwrap();
+    let mut page = format!("{}{REGENERATE}`.\n", kept.split_once(REGENERATE).unwrap().0);
+    for section in moonshard::config::settings().chunk_by(|one, next| one.section() == next.section()) {
+        let header = "| Setting | Default | Scope | Meaning |\n|---|---|---|---|";
+        writeln!(page, "\n### {}\n\n{header}", section[0].section()).unwrap();
+        for setting in section {
+            let names = setting.names().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", or ");
+            let default = match setting.usual_value().as_deref() {
+                None => "by the machine".into(),
+                Some("") => "none".into(),
+                Some(value) => format!("`{value}`"),
+            };
+            let scope = if setting.is_per_tenant { "tenant" } else { "daemon" };
+            let restart = if setting.is_fixed { ", restart" } else { "" };
+            writeln!(page, "| {names} | {default} | {scope}{restart} | {} |", setting.help).unwrap();
+        }
+    }
+    assert_current("configuration.md", &page);
 }

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `cli`, `config` | The command line, the TOML file and the table of settings |
+//! | `offline`, `script_files`, `saved_text` | An engine for tools, and the files that people write |
 //! | `daemon`, `drain` | Start and shutdown |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection`, `login` | Sockets, and who is at the other end |
@@ -23,7 +24,10 @@ mod http;
 mod listener;
 mod login;
 mod metrics;
+mod offline;
 mod persistence;
+mod saved_text;
+mod script_files;
 mod server;
 mod tenancy;
 mod top;

@@ -1,5 +1,23 @@
 //! Splits a line into words, with the quoting of redis-cli and of inline commands.
 
+use std::fmt::{self, Display};
+
+/// Shows a word in double quotes and in ASCII, such that it reads back.
+pub struct Quoted<'a>(pub &'a [u8]);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, text: &mut fmt::Formatter<'_>) -> fmt::Result {
+        text.write_str("\"")?;
+        self.0.iter().try_for_each(|byte| match byte {
+            b'\'' => text.write_str("'"),
+            0x07 => text.write_str("\\a"),
+            0x08 => text.write_str("\\b"),
+            _ => byte.escape_ascii().fmt(text),
+        })?;
+        text.write_str("\"")
+    }
+}
+
 /// Returns the words of `line`, or `None` if a quote is left open or runs into the next word.
 pub fn split_words(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut words = Vec::new();

@@ -12,7 +12,7 @@ mod reply;
 mod requests;
 mod writer;
 
-pub use inline::split_words;
+pub use inline::{Quoted, split_words};
 pub use reply::{Protocol, Reply};
 pub use requests::{Args, Limits, ProtocolError, Requests};
 pub use writer::RespWriter;

@@ -30,7 +30,7 @@ pub use failure::{Failure, Limit};
 pub use flags::ScriptFlags;
 pub use host::{CallError, Host, Stop};
 pub use library::{Function, Library};
-pub use redis::{LuaReply, REDIS_VERSION};
+pub use redis::{LuaReply, REDIS_VERSION, quoted};
 pub use registry::{
     Admission, Ending, Functions, Loaded, MAX_NAME_LETTERS, Registered, Registry, Usage, UsageTotals,
     plain_name,

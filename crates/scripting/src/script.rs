@@ -2,7 +2,7 @@
 
 use crate::{Digest, Failure, ScriptFlags};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Script {
     digest: Digest,
     body: Box<[u8]>,

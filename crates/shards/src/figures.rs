@@ -104,12 +104,12 @@ impl Engine {
 
     /// Empty if the script has none, or is not in the registry.
     pub(crate) fn script_name(&self, tenant: &Tenant, digest: Digest) -> Arc<str> {
-        self.registry.get(tenant.id, digest).map(|entry| entry.name()).unwrap_or_default()
+        self.script_of(tenant, digest).map(|entry| entry.name()).unwrap_or_default()
     }
 
     /// All of a tenant's scripts and functions.
     pub fn script_figures(&self, tenant: &Tenant) -> Vec<ScriptFigures> {
-        let scripts = self.registry.entries(tenant.id).into_iter().map(|entry| ScriptFigures {
+        let scripts = self.scripts_of(tenant).into_iter().map(|entry| ScriptFigures {
             digest: entry.script.digest(),
             name: entry.name(),
             is_function: false,

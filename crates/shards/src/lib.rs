@@ -51,7 +51,7 @@ pub use figures::{RunningScript, ScriptFigures, ShardFigures};
 pub use histogram::Histogram;
 pub use interest::KeyCounts;
 pub use quota::{Pool, Quota};
-pub use scripts::RestorePolicy;
+pub use scripts::{Checker, NamedScript, RestorePolicy, Step, Trace};
 pub use session::{Caller, ReplyMode, Session, Wait};
 pub use settings::{OutputLimit, Settings};
 pub use shard::Shard;

@@ -55,16 +55,7 @@ impl Executor {
         let (now_us, database) = (self.db.now_us(), self.db.database());
         let mut line = format!("{}.{:06} [{database} {source}]", now_us / 1_000_000, now_us % 1_000_000);
         for arg in redacted(spec, args) {
-            line += " \"";
-            for &byte in arg {
-                match byte {
-                    b'\'' => line.push('\''),
-                    0x07 => line += "\\a",
-                    0x08 => line += "\\b",
-                    _ => _ = write!(line, "{}", byte.escape_ascii()),
-                }
-            }
-            line.push('"');
+            _ = write!(line, " {}", resp::Quoted(arg));
         }
         self.outbox.push(Outgoing::Monitored(line));
     }

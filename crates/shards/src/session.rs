@@ -66,6 +66,7 @@ impl Session {
             watch: Watch::default(),
             subscriptions: Subscriptions::default(),
             is_monitor: false,
+            trace: None,
         };
         Box::new(Self {
             requests: Requests::default(),
@@ -119,6 +120,8 @@ pub struct Caller {
     pub(crate) watch: Watch,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) is_monitor: bool,
+    /// If it is set, each run of a script replaces it.
+    pub trace: Option<Box<crate::Trace>>,
 }
 
 impl Caller {

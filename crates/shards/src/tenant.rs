@@ -19,7 +19,7 @@ use crate::interest::Interest;
 use crate::pubsub::Channels;
 use crate::quota::{Bucket, Buffers, Charge, LuaMemory};
 use crate::schedule::lock::SliceLock;
-use crate::scripts::Runs;
+use crate::scripts::{Preloaded, Runs};
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
 use crate::stats::{Ledger, Totals};
@@ -36,6 +36,7 @@ pub struct Pause {
 pub(crate) struct State {
     pub(crate) settings: Settings,
     pub(crate) functions: Arc<Functions>,
+    pub(crate) preloaded: Arc<Preloaded>,
     /// Changes when scripts or functions are removed. Lua states from before are then dropped.
     pub(crate) code_epoch: u64,
     pub(crate) monitors: Arc<[Arc<Client>]>,
@@ -62,6 +63,8 @@ pub struct Tenant {
     pub(crate) buffers: Buffers,
     pub(crate) requests: Bucket,
     pub(crate) log_lines: Bucket,
+    /// Those that have been past the rate since a script last logged.
+    pub(crate) dropped_log_lines: AtomicU64,
     pub(crate) lua: LuaMemory,
     pub(crate) access_log: Mutex<AccessLog>,
     pub(crate) runs: Runs,
@@ -91,6 +94,7 @@ impl Tenant {
             buffers: Buffers::default(),
             requests: Bucket::default(),
             log_lines: Bucket::default(),
+            dropped_log_lines: AtomicU64::new(0),
             lua: LuaMemory::default(),
             access_log: Mutex::default(),
             runs: Runs::default(),
@@ -132,6 +136,10 @@ impl Tenant {
 
     pub fn functions(&self) -> Arc<Functions> {
         self.state.read().functions.clone()
+    }
+
+    pub(crate) fn preloaded(&self) -> Arc<Preloaded> {
+        self.state.read().preloaded.clone()
     }
 
     /// Its connections, oldest first.

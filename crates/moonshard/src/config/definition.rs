@@ -44,7 +44,7 @@ pub struct UserEntry {
 impl TenantEntry {
     /// Checks and keeps one of the tenant's own settings. `None` goes back to the default for all tenants.
     pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), String> {
-        let setting = find(name).ok_or_else(|| unknown_setting(name))?;
+        let setting = find(name).ok_or_else(|| unknown_in_tenant(name, &[]))?;
         let is_port = setting.name == "port";
         if !setting.is_per_tenant && !is_port {
             return Err(format!(
@@ -66,12 +66,19 @@ impl TenantEntry {
 }
 
 pub(super) fn unknown_setting(key: &str) -> String {
-    unknown("setting", key, settings().iter().map(|setting| setting.name))
+    unknown("setting", key, settings().iter().map(|setting| setting.name).chain(["tenants"]))
+}
+
+/// `others` are further names that would be valid.
+pub(super) fn unknown_in_tenant(key: &str, others: &[&str]) -> String {
+    let own = settings().iter().filter(|setting| setting.is_per_tenant).map(|setting| setting.name);
+    unknown("setting", key, own.chain(["port"]).chain(others.iter().copied()))
 }
 
 pub(super) fn unknown<'a>(kind: &str, key: &str, known: impl Iterator<Item = &'a str>) -> String {
     let key: String = key.chars().take(100).collect();
-    let nearest = known.min_by_key(|name| strsim::levenshtein(name, &key));
+    let nearest =
+        known.min_by_key(|name| strsim::osa_distance(name, &key.to_ascii_lowercase().replace('_', "-")));
     format!("unknown {kind} {key:?}; the nearest is {:?}", nearest.unwrap_or_default())
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use shards::access::PasswordHash;
 use toml::de::{DeTable, DeValue};
 
-use super::definition::{unknown, unknown_setting};
+use super::definition::{unknown, unknown_in_tenant, unknown_setting};
 use super::{
     Config, ConfigError, Definition, TenantEntry, UserEntry, check_tenant_name, check_user_name, find,
 };
@@ -49,9 +49,14 @@ impl Item<'_> {
 
 impl Config {
     pub fn read_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| ConfigError { place: path.display().to_string(), problem: error.to_string() })?;
-        self.read_toml(path, &text)
+        let bytes = crate::saved_text::read(path)
+            .map_err(|problem| ConfigError { place: path.display().to_string(), problem })?;
+        let text = str::from_utf8(&bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            let problem = "this line is not UTF-8, which TOML must be; save the file as UTF-8".into();
+            ConfigError { place: format!("{}:{line}", path.display()), problem }
+        })?;
+        self.read_toml(path, text)
     }
 
     fn read_toml(&mut self, path: &Path, text: &str) -> Result<(), ConfigError> {
@@ -104,7 +109,7 @@ impl File<'_> {
         for item in self.members(tenant)? {
             if !item.key.eq_ignore_ascii_case("users") {
                 // A misspelt `users` is a table, and should hear of its name and not of its type.
-                find(item.key).ok_or_else(|| item.error(unknown_setting(item.key)))?;
+                find(item.key).ok_or_else(|| item.error(unknown_in_tenant(item.key, &["users"])))?;
                 entry.set(item.key, Some(&item.text()?)).map_err(|problem| item.error(problem))?;
                 continue;
             }
@@ -152,8 +157,13 @@ impl File<'_> {
                     }
                 }
                 "rules" => {
-                    rules =
-                        item.strings()?.join(" ").split_whitespace().map(hashed).collect::<Vec<_>>().join(" ")
+                    rules = item
+                        .strings()?
+                        .join(" ")
+                        .split_whitespace()
+                        .filter_map(|rule| hashed(rule.as_bytes()))
+                        .collect::<Vec<_>>()
+                        .join(" ")
                 }
                 "operator" => {
                     is_operator =
@@ -177,12 +187,12 @@ impl File<'_> {
     }
 }
 
-/// The same rule with no password in it.
-fn hashed(rule: &str) -> String {
-    match rule.as_bytes() {
-        [b'>', password @ ..] => format!("#{}", PasswordHash::of(password)),
-        [b'<', password @ ..] => format!("!{}", PasswordHash::of(password)),
-        _ => rule.into(),
+/// The same rule with no password in it, if it is text.
+pub(super) fn hashed(rule: &[u8]) -> Option<String> {
+    match rule {
+        [b'>', password @ ..] => Some(format!("#{}", PasswordHash::of(password))),
+        [b'<', password @ ..] => Some(format!("!{}", PasswordHash::of(password))),
+        _ => String::from_utf8(rule.into()).ok(),
     }
 }
 

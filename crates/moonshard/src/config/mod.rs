@@ -3,6 +3,8 @@
 mod definition;
 mod file;
 mod machine;
+mod redis;
+mod sections;
 mod syntax;
 mod table;
 
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 use std::time::Duration;
 
+pub(crate) use self::redis::from_redis;
 pub use definition::{Definition, Overrides, TenantEntry, UserEntry, check_tenant_name, check_user_name};
 pub use file::EVERY_RIGHT;
 use shards::Engine;
@@ -41,6 +44,9 @@ pub struct Config {
     pub drain_delay: Duration,
     pub shutdown_timeout_seconds: u64,
     pub loglevel: LevelFilter,
+    pub log_format: LogFormat,
+    /// Empty for none.
+    pub scripts_dir: PathBuf,
     pub list_compress_depth: usize,
     pub persistence: crate::persistence::Settings,
     pub tenant: shards::Settings,
@@ -49,6 +55,12 @@ pub struct Config {
     pub source: Arc<Source>,
     /// For each setting that the file or a flag gives, where.
     pub places: Arc<BTreeMap<&'static str, String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 /// What the settings are read from, at the start and at each reload.
@@ -95,6 +107,8 @@ impl Default for Config {
             drain_delay: Duration::from_secs(2),
             shutdown_timeout_seconds: 10,
             loglevel: LevelFilter::INFO,
+            log_format: LogFormat::Text,
+            scripts_dir: PathBuf::new(),
             list_compress_depth: 0,
             persistence: Default::default(),
             tenant: shards::Settings::default(),
@@ -118,6 +132,11 @@ impl Config {
     fn give(&mut self, setting: &Setting, value: &str, place: &str) -> Result<(), String> {
         Arc::make_mut(&mut self.places).insert(setting.name, place.into());
         setting.set(self, value)
+    }
+
+    /// An address to listen on that other machines can reach.
+    pub(crate) fn public_address(&self) -> Option<&IpAddr> {
+        self.bind.iter().find(|address| !address.to_canonical().is_loopback())
     }
 
     pub(crate) fn place_of(&self, setting: &Setting) -> String {

@@ -86,6 +86,8 @@ pub(super) const FSYNC: Choice<SyncPolicy> = Choice(&[
 ]);
 pub(super) const CLIENT_AUTH: Choice<ClientAuth> =
     Choice(&[("no", ClientAuth::Off), ("yes", ClientAuth::Required), ("optional", ClientAuth::Optional)]);
+pub(super) const LOG_FORMAT: Choice<super::LogFormat> =
+    Choice(&[("text", super::LogFormat::Text), ("json", super::LogFormat::Json)]);
 /// Redis's names for levels.
 pub(super) const LEVEL: Choice<LevelFilter> = Choice(&[
     ("debug", LevelFilter::TRACE),

@@ -49,6 +49,10 @@ impl Setting {
         Self { is_per_tenant: false, ..self }
     }
 
+    fn per_tenant(self) -> Self {
+        Self { is_per_tenant: true, ..self }
+    }
+
     fn secret(self) -> Self {
         Self { is_secret: true, ..self }
     }
@@ -87,13 +91,14 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
     setting!("metrics-token", metrics_token, Plain, "The bearer token that a request for /metrics must have").secret(),
     setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
-    setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests. It never changes a result").fixed(),
+    setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests, one for each core unless set. It never changes a result").fixed(),
     setting!("requirepass", requirepass, Plain, "The password of the user default").secret(),
     setting!("login-timeout", login_timeout, Time::ShownWithUnit, "A connection that has not logged in by then is closed. 0 is never"),
     setting!("daemon-maxclients", daemon_maxclients, Integer(1..=i64::MAX), "The most connections of all tenants together"),
     setting!("daemon-maxmemory", daemon_maxmemory, BYTES, "The most for all tenants' data, buffers and scripts. Four fifths of the machine or cgroup unless set. 0 is no limit"),
     setting!("tcp-keepalive", tcp_keepalive_seconds, Integer(0..=32_767), "Idle seconds before a new connection's peer is probed. 0 is never"),
     setting!("loglevel", loglevel, LEVEL, "debug, verbose, notice, warning or nothing").fixed(),
+    setting!("log-format", log_format, super::syntax::LOG_FORMAT, "text, or json for one object a line").fixed(),
 
     setting!("proxy-protocol-from", proxy_protocol_from, Networks, "The addresses and networks whose connections begin with a PROXY header"),
     setting!("drain-delay", drain_delay, Time::ShownWithUnit, "How long service goes on after SIGTERM, for a load balancer to see /readyz fail"),
@@ -112,6 +117,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("maxmemory-clients", tenant.maxmemory_clients, BYTES, "The most that a tenant's connections hold in all. 0 is no limit"),
 
     setting!("lua-time-limit", tenant.lua_time_limit, Time::ShownInMilliseconds, "Milliseconds after which requests for a script's slices get BUSY, and SCRIPT KILL stops it. 0 is never").also("busy-reply-threshold"),
+    setting!("scripts-dir", scripts_dir, Path, "A folder of .lua files that are preloaded, at the start and on each reload").per_tenant(),
     setting!("script-timeout", tenant.script_timeout, Time::ShownWithUnit, "After this a script is killed and rolled back. 0 is never"),
     setting!("lua-memory", tenant.lua_memory, Memory(1..=i64::MAX), "The most for one script: its Lua heap, reply and pending records"),
     setting!("lua-memory-total", tenant.lua_memory_total, BYTES, "The most for a tenant's running scripts and stateful libraries together. 0 is no limit"),

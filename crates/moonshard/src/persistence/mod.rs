@@ -50,7 +50,7 @@ impl Default for Settings {
 /// What all tenants' stores share.
 pub struct Persistence {
     dir: PathBuf,
-    _lock: DirLock,
+    _lock: Option<DirLock>,
     pub(crate) disk: Arc<Disk>,
     workers: Arc<Pool>,
     stores: RwLock<HashMap<String, Arc<Store>>>,
@@ -59,9 +59,18 @@ pub struct Persistence {
 
 impl Persistence {
     pub(crate) fn start(dir: &Path, shards: usize) -> io::Result<Arc<Self>> {
+        Self::new(dir, Some(DirLock::take(dir)?), shards)
+    }
+
+    /// For an engine in which no tenant is ever [opened](Self::open).
+    pub(crate) fn without_folder() -> io::Result<Arc<Self>> {
+        Self::new(Path::new(""), None, 1)
+    }
+
+    fn new(dir: &Path, lock: Option<DirLock>, shards: usize) -> io::Result<Arc<Self>> {
         let persistence = Arc::new(Self {
             dir: dir.into(),
-            _lock: DirLock::take(dir)?,
+            _lock: lock,
             disk: Disk::new()?,
             workers: Arc::new(Pool::new("snapshot", shards.max(MIN_WORKERS))?),
             stores: RwLock::default(),

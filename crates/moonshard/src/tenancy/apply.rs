@@ -5,13 +5,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use shards::Pool;
 use shards::access::{Profile, User};
+use shards::{NamedScript, Pool};
 
 use super::roster::Member;
 use super::{Origin, Plan, lifecycle, store};
 use crate::config::{Config, ConfigError, TenantEntry, UserEntry};
 use crate::listener::Door;
+use crate::script_files;
 use crate::server::Server;
 
 /// The tenants whose settings a change may have touched.
@@ -19,6 +20,8 @@ use crate::server::Server;
 pub(super) enum Reach<'a> {
     All,
     One(&'a str),
+    /// All, but only to check them, so no port is taken.
+    Rehearsal,
     None,
 }
 
@@ -28,6 +31,8 @@ struct TenantChange<'a> {
     config: Config,
     /// Some if its port changes.
     door: Option<Option<Door>>,
+    /// Some if its `scripts-dir` has been read.
+    scripts: Option<Vec<NamedScript>>,
 }
 
 type Tenants<'a> = BTreeMap<&'a str, (Origin, &'a TenantEntry)>;
@@ -73,8 +78,28 @@ impl Server {
         changes.into_iter().for_each(|change| self.apply_tenant(&plan, change));
         self.apply_users(&users, profiles);
         self.retire_others(&tenants);
-        *current = plan;
+        *current = Plan { reads_scripts: false, ..plan };
         Ok(result)
+    }
+
+    /// Finds the mistakes that would stop a start, and changes nothing. Returns how many tenants and users there are.
+    pub(crate) fn check_plan(&self) -> Result<(usize, usize), ConfigError> {
+        let plan = self.plan.lock();
+        let config = plan.config()?;
+        config.tls.load()?;
+        let (tenants, users) = (plan.tenants(&config), plan.users(&config));
+        self.compile_changed(&plan, &config, &users)?;
+        self.prepare_tenants(&plan, &config, &tenants, Reach::Rehearsal)?;
+        let mut taken = HashSet::new();
+        let of_daemon = [("port", Some(config.port)), ("tls-port", config.tls.port)];
+        let of_daemon = of_daemon.map(|(name, port)| (config.places.get(name), port));
+        let of_tenants = tenants.values().map(|(_, entry)| (entry.place.as_ref(), entry.port));
+        for (place, port) in of_daemon.into_iter().chain(of_tenants) {
+            if let Some(port) = port.filter(|&port| port != 0 && !taken.insert(port)) {
+                return Err(plan.error(place, format!("the port {port} is used twice")));
+            }
+        }
+        Ok((tenants.len(), users.len()))
     }
 
     fn compile_changed<'a>(
@@ -83,7 +108,7 @@ impl Server {
         config: &Config,
         users: &BTreeMap<&'a str, UserEntry>,
     ) -> Result<Vec<(&'a str, Profile)>, ConfigError> {
-        let public = config.bind.iter().find(|address| !address.to_canonical().is_loopback());
+        let public = config.public_address();
         let mut profiles = Vec::new();
         for (&name, entry) in users {
             let is_same = |(user, rules): &(Arc<User>, String)| {
@@ -140,19 +165,31 @@ impl Server {
             let open = |port| {
                 self.doorman().prepare_door(&base.bind, port).map_err(|problem| error(problem.to_string()))
             };
-            let door = if old_port == entry.port { None } else { Some(entry.port.map(open).transpose()?) };
-            changes.push(TenantChange { name, origin, config, door });
+            let keeps_door = old_port == entry.port || matches!(reach, Reach::Rehearsal);
+            let door = if keeps_door { None } else { Some(entry.port.map(open).transpose()?) };
+            let is_new_folder = member.is_none_or(|member| member.config.scripts_dir != config.scripts_dir);
+            let read = || script_files::read_folder(&config.scripts_dir, &config.tenant);
+            let scripts = (plan.reads_scripts || is_new_folder).then(read).transpose();
+            let scripts = scripts.map_err(|problem| ConfigError {
+                place: format!("scripts-dir of tenant {name:?}"),
+                problem,
+            })?;
+            changes.push(TenantChange { name, origin, config, door, scripts });
         }
         Ok(changes)
     }
 
-    fn apply_tenant(&self, plan: &Plan, TenantChange { name, origin, config, door }: TenantChange<'_>) {
+    fn apply_tenant(&self, plan: &Plan, change: TenantChange<'_>) {
+        let TenantChange { name, origin, config, door, scripts } = change;
         let existing =
             self.roster().member(name).map(|member| (member.tenant.clone(), member.config != config));
         let (tenant, has_changed) = existing
             .unwrap_or_else(|| (lifecycle::open(&self.persistence, self.engine(), name, &config), false));
         if has_changed {
             lifecycle::reconfigure(&self.persistence, &tenant, &config);
+        }
+        if let Some(scripts) = scripts {
+            self.engine().preload(&tenant, &scripts);
         }
         if plan.made.suspended.contains(name) != tenant.is_suspended() {
             self.engine().set_suspended(&tenant, !tenant.is_suspended());

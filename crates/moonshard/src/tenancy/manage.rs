@@ -83,8 +83,13 @@ impl Server {
     pub(crate) fn reload(&self) -> Result<(), ConfigError> {
         let outcome = self.change(Reach::All, |plan| {
             let source = plan.loaded.source.clone();
-            plan.reads_tls_files = true;
-            if source.file.is_none() && !self.config().tls.is_used() {
+            (plan.reads_tls_files, plan.reads_scripts) = (true, true);
+            let has_scripts = self
+                .roster()
+                .members
+                .values()
+                .any(|member| !member.config.scripts_dir.as_os_str().is_empty());
+            if source.file.is_none() && !self.config().tls.is_used() && !has_scripts {
                 return Err(ConfigError {
                     place: "--config".into(),
                     problem: "the daemon has no file to reload".into(),

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub(super) adjusted_tenants: BTreeMap<String, Overrides>,
     /// The next change reads the TLS files. Others must not, since the files may be half replaced.
     pub(super) reads_tls_files: bool,
+    /// Likewise for every `scripts-dir`, and not only one that is new.
+    pub(super) reads_scripts: bool,
 }
 
 impl Plan {
@@ -37,6 +39,7 @@ impl Plan {
             adjusted: Overrides::new(),
             adjusted_tenants: BTreeMap::new(),
             reads_tls_files: true,
+            reads_scripts: true,
         }
     }
 

@@ -1,12 +1,14 @@
 //! The `redis` library, and the conversions between replies and Lua values.
 
 mod call;
+mod describe;
 mod errors;
 mod from_lua;
 mod register;
 mod to_lua;
 mod utilities;
 
+pub use describe::quoted;
 pub(crate) use errors::{error_line, note_error_site};
 pub(crate) use from_lua::write_reply;
 pub(crate) use register::Registrations;

@@ -93,6 +93,19 @@ impl LuaReply {
         frame.replace(-2);
     }
 
+    /// The finished reply in Lua's notation, cut short if it is long. `None` if it was given up.
+    pub fn describe(&mut self) -> Option<String> {
+        let mut text = String::new();
+        (!self.is_over_quota && self.open.is_empty())
+            .then(|| super::describe::describe_top(&mut self.frame, &mut text))?;
+        Some(text)
+    }
+
+    /// The line of the script that has called the command.
+    pub fn calling_line(&mut self) -> Option<u32> {
+        (1..=3).find_map(|level| self.frame.caller(level)?.line.try_into().ok())
+    }
+
     /// Whether there is room for a value that holds `bytes`.
     #[inline]
     fn admits(&mut self, bytes: usize) -> bool {

@@ -33,7 +33,9 @@ impl Bucket {
 impl Tenant {
     /// Whether a line that the tenant has caused may go in the log, which all tenants share.
     pub(crate) fn may_log(&self) -> bool {
-        self.log_lines.take(1, LOG_LINES_PER_SECOND, Moment::now())
+        let may_log = self.log_lines.take(1, LOG_LINES_PER_SECOND, Moment::now());
+        self.dropped_log_lines.fetch_add(u64::from(!may_log), Relaxed);
+        may_log
     }
 }
 

@@ -198,7 +198,12 @@ impl Executor {
         host.is_read_only = call.is_read_only || !may_write;
         host.suspect |=
             if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
-        let result = vm.run(code.program, call.keys, call.args, host.options(), &mut host, out);
+        let options = host.options();
+        let result = if host.is_traced() {
+            host.traced(call.keys, |host| vm.run(code.program, call.keys, call.args, options, host, out))
+        } else {
+            vm.run(code.program, call.keys, call.args, options, &mut host, out)
+        };
         host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
         let mut outcome = host.finish(result);
         if let Some(vm) = &own

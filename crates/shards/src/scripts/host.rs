@@ -1,6 +1,7 @@
 //! The server as one running script sees it: its commands, and the checks between its steps.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use commands::flags::*;
 use commands::{Catalog, CommandError, Flags, Unmatched, printable};
@@ -9,6 +10,7 @@ use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Sto
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
+use super::trace::Tracer;
 use super::warden::{Code, KILLED, Subject};
 use crate::blocking::time_out_at_once;
 use crate::executor::{Context, Executor, Halt, Outcome};
@@ -18,7 +20,7 @@ use crate::session::Caller;
 use crate::stats::Tally;
 use crate::table::{Action, Row};
 
-const MAX_LOGGED_BYTES: usize = 1024;
+pub(super) const MAX_LOGGED_BYTES: usize = 1024;
 const WRITE_AFTER_RANDOM: &str = "ERR Write commands not allowed after non deterministic commands. \
     Call redis.replicate_commands() at the start of the script to allow them.";
 /// Data that a script may always add with few arguments: one string of the largest size.
@@ -109,6 +111,21 @@ impl<'a> ScriptHost<'a> {
     #[inline]
     pub(super) fn options(&self) -> Options {
         Options { memory_bytes: self.executor.view.settings.lua_memory, deterministic: self.is_deterministic }
+    }
+
+    #[inline]
+    pub(super) fn is_traced(&self) -> bool {
+        self.caller.trace.is_some()
+    }
+
+    /// Lets `run` use this host through a tracer.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn traced<T>(&mut self, declared: &[&[u8]], run: impl FnOnce(&mut dyn Host) -> T) -> T {
+        let (mut trace, catalog, router) = (Box::default(), self.catalog, self.executor.db.router());
+        let result = run(&mut Tracer { host: self, catalog, router, declared, trace: &mut trace }.begin());
+        self.caller.trace = Some(trace);
+        result
     }
 
     /// Counts a command's last error, unless it is the script's own too and so is counted as the reply.
@@ -364,12 +381,20 @@ impl Host for ScriptHost<'_> {
             return;
         }
         let message = &message[..message.len().min(MAX_LOGGED_BYTES)];
+        let (tenant, code) = (&self.caller.tenant, self.task.code());
+        let name = match code {
+            Code::Script(digest) => Some(self.executor.shard.engine().script_name(tenant, digest)),
+            _ => None,
+        };
+        let dropped = Some(tenant.dropped_log_lines.swap(0, Relaxed)).filter(|&lines| lines > 0);
         // Debug formatting keeps a script from forging lines of the log.
         macro_rules! log {
             ($level:ident) => {
                 tracing::$level!(
-                    tenant = self.caller.tenant.name(),
-                    script = self.task.code().name(&self.caller.tenant),
+                    tenant = tenant.name(),
+                    script = code.name(tenant),
+                    name = name.as_deref().filter(|name| !name.is_empty()),
+                    dropped,
                     "{:?}",
                     printable(message)
                 )

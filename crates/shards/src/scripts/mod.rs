@@ -4,15 +4,20 @@ mod call;
 mod control;
 mod functions;
 mod host;
+mod preload;
 mod registry;
 mod runs;
 mod sources;
+mod trace;
 mod warden;
 mod workshop;
 
 pub use functions::RestorePolicy;
+pub(crate) use preload::Preloaded;
+pub use preload::{Checker, NamedScript};
 pub(crate) use runs::{Run, Runs};
 pub(crate) use sources::{compile, sources};
+pub use trace::{Step, Trace};
 pub(crate) use warden::Warden;
 pub(crate) use workshop::Workshop;
 

@@ -32,13 +32,16 @@ pub(crate) struct Compiled {
     scripts: Vec<(Arc<Registered>, bool)>,
 }
 
-pub(crate) fn compile(code: &Code, settings: &Settings, engine: &Engine) -> Result<Compiled, String> {
-    let options = Options { memory_bytes: settings.lua_memory, deterministic: false };
-    let explain = |failure| match failure {
+pub(super) fn explain(failure: Failure) -> String {
+    match failure {
         Failure::Error(line) => commands::printable(&line).to_string(),
         Failure::Limit(limit) => limit.to_string(),
         Failure::Stopped => format!("it took over {LOAD_TIMEOUT:?}"),
-    };
+    }
+}
+
+pub(crate) fn compile(code: &Code, settings: &Settings, engine: &Engine) -> Result<Compiled, String> {
+    let options = Options { memory_bytes: settings.lua_memory, deterministic: false };
     let mut functions = Functions::default();
     for (name, source) in &code.libraries {
         let library = Box::<Vm>::default().load_library(source, options, &mut Loader(Instant::now()));
@@ -76,7 +79,7 @@ impl Compiled {
 }
 
 /// The host of a library that began to load at this instant. Its top level can reach no command.
-struct Loader(Instant);
+pub(super) struct Loader(pub(super) Instant);
 
 impl Host for Loader {
     fn call(&mut self, _: &[&[u8]], _: &mut LuaReply) -> Result<(), CallError> {

@@ -65,7 +65,9 @@ impl Executor {
         if let Some(known) = by_digest.get(&digest) {
             return Some(known.clone());
         }
-        let known = Rc::new(self.shard.engine().registry.get(self.local.tenant.id, digest)?);
+        let preloaded = self.view.preloaded.get(&digest).cloned();
+        let known =
+            Rc::new(preloaded.or_else(|| self.shard.engine().registry.get(self.local.tenant.id, digest))?);
         by_digest.insert(digest, known.clone());
         Some(known)
     }
