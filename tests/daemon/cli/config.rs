@@ -27,6 +27,7 @@ fn check_names_the_line_and_the_nearest_name() {
         ("bind = '0.0.0.0'", "without a password"),
         ("[tenants.a]\nport = 6379", "m.toml:1: the port 6379 is used twice"),
         ("scripts-dir = 'none'", "none: No such file"),
+        ("\nport =\u{a0}1", "the line has U+00A0"),
         ("tls-port = 1", "tls-cert-file"),
     ];
     for (text, error) in cases {
@@ -90,7 +91,8 @@ fn settings_are_converted_and_the_rest_is_listed() {
     let (toml, omissions) = convert(&folder_of(&[("redis.conf", "bind 0.0.0.0\nport 0")]));
     assert_has(&omissions, "needs a password");
     assert!(toml.lines().all(|line| line.is_empty() || line.starts_with('#')), "{toml}");
-    for conf in ["include redis.conf", "aclfile none", "requirepass a b", "requirepass\u{a0}x", "dir \"open"]
+    for conf in
+        ["", "include redis.conf", "aclfile none", "requirepass a b", "requirepass\u{a0}x", "dir \"open"]
     {
         assert_eq!(tool(&folder_of(&[("redis.conf", conf)]), "config from-redis redis.conf").0, 2, "{conf}");
     }

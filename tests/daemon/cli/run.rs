@@ -32,6 +32,8 @@ fn a_reply_looks_as_it_does_in_redis_cli() {
     assert_eq!(run(source, "--shards 1 a b , -1 , --no-raw"), (0, lines.join("\n"), String::new()));
     assert_eq!(run("return {1, false, {'é'}, ARGV[1]}", ", -- --x").1, "1\n\né\n--x\n");
     assert_eq!(run("return {map={a={double=1.5}}}", "--resp3 --no-raw").1, "1# \"a\" => (double) 1.5\n");
+    let nested = "1# \"a\" => \n   1) (integer) 1\n   2) (integer) 2\n";
+    assert_eq!(run("return {map={a={1, 2}}}", "--resp3 --no-raw").1, nested);
 }
 
 #[test]

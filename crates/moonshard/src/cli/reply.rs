@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 /// What is left of a reply. Our own writer has made it, so it is well formed and of bounded depth.
+#[derive(Clone, Copy)]
 struct Wire<'a>(&'a [u8]);
 
 impl<'a> Wire<'a> {
@@ -21,6 +22,12 @@ impl<'a> Wire<'a> {
             }
             _ => (kind, line, 0),
         }
+    }
+
+    /// Whether the next value prints as one line. If it does, it is passed over.
+    fn skip_if_one_line(&mut self) -> bool {
+        let (kind, _, count) = self.next();
+        count == 0 || count == 1 && self.skip_if_one_line() && (kind != b'%' || self.skip_if_one_line())
     }
 
     fn print(&mut self, indent: usize, is_raw: bool, out: &mut impl Write) -> io::Result<()> {
@@ -45,6 +52,9 @@ impl<'a> Wire<'a> {
             self.print(indent + width + 2, is_raw, out)?;
             if kind == b'%' {
                 write!(out, "{}", if is_raw { " " } else { " => " })?;
+                if !is_raw && !{ *self }.skip_if_one_line() {
+                    write!(out, "\n{:1$}", "", indent + width + 2)?;
+                }
                 self.print(indent + width + 2, is_raw, out)?;
             }
         }
@@ -55,6 +65,7 @@ impl<'a> Wire<'a> {
 fn print_scalar(kind: u8, text: &[u8], is_raw: bool, out: &mut impl Write) -> io::Result<()> {
     let label = match kind {
         b'#' => return write!(out, "({})", text == b"t"),
+        b'-' if is_raw => return out.write_all(&[text, b"\n"].concat()),
         _ if is_raw => "",
         b'$' => return write!(out, "{}", resp::Quoted(text)),
         b'_' => "(nil)",

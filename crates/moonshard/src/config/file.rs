@@ -61,9 +61,20 @@ impl Config {
 
     fn read_toml(&mut self, path: &Path, text: &str) -> Result<(), ConfigError> {
         let file = File { path, line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect() };
-        let table = DeTable::parse(text).map_err(|error| ConfigError {
-            place: file.place(error.span().unwrap_or_default().start),
-            problem: error.message().into(),
+        let table = DeTable::parse(text).map_err(|error| {
+            let offset = error.span().unwrap_or_default().start;
+            let line = text.split('\n').nth(file.line_index(offset)).unwrap_or_default();
+            // Text that is pasted from a page has these, and they look like the plain ones.
+            let odd = line
+                .chars()
+                .find(|&letter| letter.is_whitespace() && !letter.is_ascii() || "“”‘’".contains(letter));
+            let hint = odd.map(|letter| {
+                format!("; the line has U+{:04X}, which is no plain space or quote", u32::from(letter))
+            });
+            ConfigError {
+                place: file.place(offset),
+                problem: format!("{}{}", error.message(), hint.unwrap_or_default()),
+            }
         })?;
         let mut declared = Definition::default();
         for item in file.items(table.get_ref()) {
@@ -82,7 +93,11 @@ impl Config {
 
 impl File<'_> {
     fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.path.display(), self.line_ends.partition_point(|&end| end < offset) + 1)
+        format!("{}:{}", self.path.display(), self.line_index(offset) + 1)
+    }
+
+    fn line_index(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset)
     }
 
     /// In the order of the file, so that the first mistake is the one reported.

@@ -25,6 +25,9 @@ impl Directive {
 pub(super) fn read(path: &Path) -> Result<Vec<Directive>, ConfigError> {
     let mut directives = Vec::new();
     read_into(path, &mut directives, &mut Vec::new())?;
+    if directives.is_empty() {
+        return Err(ConfigError { place: path.display().to_string(), problem: "it has no directive".into() });
+    }
     Ok(directives)
 }
 
