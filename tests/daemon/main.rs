@@ -20,6 +20,7 @@ mod probes;
 mod protocol;
 mod proxy;
 mod pubsub;
+mod replication;
 mod runaways;
 mod script_control;
 mod tenants;

@@ -73,6 +73,8 @@ declare_flags! {
     UNDOABLE = 18,
     /// Reaches beyond the caller's tenant, or changes settings, so only an operator may run it.
     OPERATOR = 24,
+    /// With `OPERATOR`: a user with the `failover` permission may run it too.
+    FAILOVER = 25,
 }
 
 /// Which arguments are keys.

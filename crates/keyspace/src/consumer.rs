@@ -17,11 +17,19 @@ pub trait Consumer: Send + Sync {
     /// Adds one commit's record to `records`, in no more than [`record_bound`] bytes.
     fn encode(&self, effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mut Vec<u8>);
 
+    /// Offers a command that repeats the commit whose record is encoded next.
+    fn encode_call(&self, _database: u8, _command: &[u8], _records: &mut Vec<u8>) {}
+
     /// Takes whole records, whose writer still holds every slice that they touch.
     fn append(&self, records: &[u8]);
 
     /// Where the records appended so far end.
     fn offset(&self) -> u64;
+
+    /// Hears that a snapshot for new readers begins here. Gives the offset, and the database selected there.
+    fn begin_copy(&self) -> (u64, u8) {
+        (self.offset(), 0)
+    }
 
     /// Ready once clients may be shown the commits up to `offset`. `attempt` counts this wait's earlier polls.
     fn poll_safe(&self, offset: u64, attempt: u32, context: &Context<'_>) -> Poll<()>;

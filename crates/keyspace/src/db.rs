@@ -62,6 +62,7 @@ pub struct Db {
     /// Keys in which readers have met something expired, to be removed when the command ends.
     pub(crate) lapsed: RefCell<Vec<(u8, Box<[u8]>)>>,
     pub(crate) keeps_expired: bool,
+    has_met_deadline: Cell<bool>,
     pub(crate) counts: Counts,
     pub(crate) rng: RefCell<Rng>,
     steps: Cell<usize>,
@@ -88,6 +89,7 @@ impl Db {
             events: RefCell::default(),
             lapsed: RefCell::default(),
             keeps_expired: false,
+            has_met_deadline: Cell::new(false),
             counts: Counts::default(),
             rng: RefCell::new(Rng::with_seed(seed)),
             steps: Cell::new(0),
@@ -126,6 +128,10 @@ impl Db {
         self.slices[index].take().expect("the slice is attached")
     }
 
+    pub fn detach_all(&mut self) -> Vec<Box<Slice>> {
+        self.attached.iter().map(|index| self.detach(index)).collect()
+    }
+
     #[inline]
     pub fn attached(&self) -> SliceSet {
         self.attached
@@ -157,6 +163,17 @@ impl Db {
     #[inline]
     pub fn keep_expired(&mut self, keeps: bool) {
         self.keeps_expired = keeps;
+    }
+
+    /// Whether reads must leave the data exactly as it is.
+    pub fn keeps_expired(&self) -> bool {
+        self.keeps_expired
+    }
+
+    /// Whether the clock has been compared with any deadline since the last call.
+    #[inline]
+    pub fn take_has_met_deadline(&self) -> bool {
+        self.has_met_deadline.take()
     }
 
     /// Makes nothing expire in this request, as replaying effects requires: they name every expiry.
@@ -194,12 +211,15 @@ impl Db {
     /// Whether something that has this deadline is gone. It lasts through its last millisecond.
     #[inline]
     pub fn is_expired(&self, deadline: Option<i64>) -> bool {
-        deadline.is_some_and(|deadline| deadline < self.horizon_ms)
+        deadline
+            .inspect(|_| self.has_met_deadline.set(true))
+            .is_some_and(|deadline| deadline < self.horizon_ms)
     }
 
     /// Whether giving something this deadline removes it at once.
     #[inline]
     pub fn has_passed(&self, deadline_ms: i64) -> bool {
+        self.has_met_deadline.set(true);
         deadline_ms <= self.horizon_ms && !self.is_replaying()
     }
 

@@ -7,6 +7,7 @@
 //! - Each value type has a module that adds its operations to `Db`. Small collections are packed
 //!   into their record's bytes, and large ones are built of chunks that are copied on write.
 
+mod batch;
 mod chunk;
 mod code;
 mod consumer;
@@ -41,6 +42,7 @@ mod usage;
 mod value;
 mod zset;
 
+pub use batch::{Batch, Placing, Trouble};
 pub use code::Code;
 pub use consumer::{Consumer, record_bound};
 pub use db::{Counts, Db, Pacer, WrongType};

@@ -19,6 +19,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite};
 use crate::drain::Phase;
 use crate::listener::Place;
 use crate::login::NO_ROOM;
+use crate::replicating::Enlistment;
 use crate::server::Server;
 use crate::transport::Stream;
 
@@ -72,6 +73,11 @@ impl Connection {
     async fn serve(mut self, shard: &Rc<Shard>, mut session: Box<Session>) -> io::Result<()> {
         loop {
             let outcome = poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await;
+            if matches!(outcome, Ok(false)) && Enlistment::is_on(&session) {
+                let Self { server, stream, .. } = self;
+                server.replication.take_over(session, move || stream.adopt());
+                return Ok(());
+            }
             if !matches!(outcome, Ok(true)) {
                 shard.close(session);
                 outcome?;

@@ -16,6 +16,7 @@ use crate::drain::Phase;
 use crate::listener::{self, Doorman};
 use crate::metrics::Metrics;
 use crate::persistence::Persistence;
+use crate::replicating::Replication;
 use crate::server::Server;
 use crate::tenancy::Plan;
 use crate::{admin, http};
@@ -67,7 +68,13 @@ impl Daemon {
         let persistence = Persistence::start(&config.dir, config.shards)?;
 
         let (shutdown, stops) = mpsc::unbounded_channel();
-        let server = Arc::new(Server::new(config.clone(), plan, persistence.clone(), shutdown));
+        let server = Arc::new(Server::new(
+            config.clone(),
+            plan,
+            persistence.clone(),
+            Replication::new(Some(&config.dir))?,
+            shutdown,
+        ));
         let engine = Engine::start(config.shards, admin::commands(&server))?;
         let doorman = server.doorman.get_or_init(|| Arc::new(Doorman::new(server.clone(), engine.clone())));
         server.start_tenants()?;
@@ -81,6 +88,7 @@ impl Daemon {
         }
         let http_listener = listener::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
         server.set_config(config.clone());
+        server.replication.start(&server);
         persistence.await_quick_loads();
         runtime.spawn(server.clone().clear_lobby());
         tracing::info!("moonshard {} with {} shards", crate::VERSION, config.shards);
@@ -145,7 +153,9 @@ impl Daemon {
             }
         });
         drop(runtime);
+        server.replication.close();
         let is_whole = server.persistence.close();
+        server.replication.stop();
         engine.stop();
         is_whole
     }

@@ -10,6 +10,7 @@
 //! | `transport` | TLS and the PROXY protocol |
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
+//! | `replicating` | Roles, streams and links, for each tenant |
 //! | `http`, `metrics` | `/metrics`, `/healthz` and `/readyz` |
 //! | `top` | `moonshard top`, a client of the daemon |
 
@@ -26,6 +27,7 @@ mod login;
 mod metrics;
 mod offline;
 mod persistence;
+mod replicating;
 mod saved_text;
 mod script_files;
 mod server;

@@ -68,7 +68,7 @@ pub(crate) struct Door {
 }
 
 pub(crate) struct Doorman {
-    server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     pub(crate) engine: Arc<Engine>,
     /// The one that accepts connections, which is no shard's.
     pub(crate) runtime: Handle,

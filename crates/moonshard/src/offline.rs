@@ -11,6 +11,7 @@ use crate::admin;
 use crate::config::Config;
 use crate::listener::Doorman;
 use crate::persistence::Persistence;
+use crate::replicating::Replication;
 use crate::server::Server;
 use crate::tenancy::Plan;
 
@@ -24,7 +25,13 @@ impl Offline {
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
         let (shards, plan, (shutdown, _)) =
             (config.shards, Plan::new(config.clone()), mpsc::unbounded_channel());
-        let server = Arc::new(Server::new(config, plan, Persistence::without_folder()?, shutdown));
+        let server = Arc::new(Server::new(
+            config,
+            plan,
+            Persistence::without_folder()?,
+            Replication::new(None)?,
+            shutdown,
+        ));
         let engine = Engine::start(shards, admin::commands(&server))?;
         runtime.block_on(async { _ = server.doorman.set(Arc::new(Doorman::new(server.clone(), engine))) });
         Ok(Self { server, _runtime: runtime })

@@ -13,6 +13,7 @@ use crate::daemon::Stop;
 use crate::drain::Drain;
 use crate::listener::Doorman;
 use crate::persistence::Persistence;
+use crate::replicating::Replication;
 use crate::tenancy::{Plan, Roster};
 use crate::transport::tls::Tls;
 
@@ -35,6 +36,7 @@ pub(crate) struct Server {
     /// A connection has at most one request here.
     pub(crate) shutdown: UnboundedSender<Stop>,
     pub(crate) persistence: Arc<Persistence>,
+    pub(crate) replication: Arc<Replication>,
 }
 
 impl Server {
@@ -42,6 +44,7 @@ impl Server {
         config: Config,
         plan: Plan,
         persistence: Arc<Persistence>,
+        replication: Arc<Replication>,
         shutdown: UnboundedSender<Stop>,
     ) -> Self {
         Self {
@@ -58,6 +61,7 @@ impl Server {
             rejected_connections: AtomicU64::new(0),
             shutdown,
             persistence,
+            replication,
         }
     }
 

@@ -29,6 +29,8 @@ typedef struct Shared {
   unsigned unsplit_buckets, moved_keys;
   /* Takes what a stopped rehash drops. */
   TValue dropped;
+  /* The run has seen something that another process may see otherwise. */
+  _Bool is_unrepeatable;
   /* How many more grains the free lists may hold, and the lists, by size in grains. */
   size_t spare_room;
   void *spare[SMALL_BYTES / GRAIN_BYTES + 1];

@@ -142,6 +142,7 @@ int moonshard_next_entry(lua_State *L, Table *table, int position, TValue *entry
     } else {
       Node *node = gnode(table, position - table->sizearray);
       if (ttisnil(gval(node))) continue;
+      shared(L)->is_unrepeatable = 1;
       setobj(L, entry, key2tval(node));
       setobj(L, entry + 1, gval(node));
     }

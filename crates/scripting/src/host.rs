@@ -35,6 +35,9 @@ pub trait Host {
     /// `level` goes from 0 for debugging to 3 for a warning.
     fn log(&mut self, level: u8, message: &[u8]);
 
+    /// Hears, as a run ends, that it has seen a clock, an address, the heap or the order of a hash table.
+    fn note_unrepeatable(&mut self) {}
+
     fn replicate_commands(&mut self) -> bool;
 
     /// Bit 0 of `flags` stands for the journal, and bit 1 for replicas.

@@ -13,6 +13,13 @@ use crate::clock::Moment;
 use crate::quota::{BufferCharge, Buffers};
 use crate::settings::OutputLimit;
 
+/// What is at the other end of a connection that carries a replication stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Primary,
+    Replica,
+}
+
 /// What a client has said about itself.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
@@ -22,6 +29,7 @@ pub struct Labels {
     pub library_name: String,
     pub library_version: String,
     pub no_evict: bool,
+    pub link: Option<Link>,
 }
 
 /// A connection's state when it last ran.

@@ -40,6 +40,9 @@ pub(crate) struct Feeds {
     open: Vec<Feed>,
     /// Changes to scripts and functions that belong in the next record. No rollback takes them back.
     code: Vec<Vec<u8>>,
+    /// The request, if replicas may repeat it in place of the next record, and its database.
+    call: RespWriter,
+    call_database: u8,
 }
 
 impl Executor {
@@ -54,7 +57,7 @@ impl Executor {
     /// Makes sure that the uncommitted changes can be recorded. Precedes their commit.
     #[inline]
     pub(crate) fn reserve_record(&mut self) -> Outcome {
-        self.reserve_effects().or_else(|refusal| self.spare_reader(refusal))
+        self.check_role().and_then(|()| self.reserve_effects()).or_else(|refusal| self.spare_reader(refusal))
     }
 
     /// The same with no exception for readers, as sweeps and evictions need.
@@ -168,6 +171,23 @@ impl Executor {
         }
     }
 
+    /// Whether a script that starts now could be offered to replicas as itself.
+    #[inline]
+    pub(crate) fn may_offer_call(&self) -> bool {
+        self.feeds.targets.contains(Targets::REPLICAS)
+            && !self.in_transaction
+            && self.db.effects_size().0 == 0
+    }
+
+    /// Notes that running `words` again repeats all of the uncommitted changes.
+    pub(crate) fn offer_call(&mut self, words: &[&[u8]]) {
+        if self.db.effects_size().0 > 0 {
+            self.feeds.call_database = self.db.database();
+            self.feeds.call.array(words.len());
+            words.iter().for_each(|word| self.feeds.call.bulk(word));
+        }
+    }
+
     /// Ends a turn in which the caller's requests ran.
     #[inline]
     pub(crate) fn hand_back(&mut self, caller: &mut Caller) {
@@ -181,9 +201,20 @@ impl Executor {
 
 impl Feeds {
     #[inline]
+    pub(crate) fn withdraw_call(&mut self) {
+        if !self.call.is_empty() {
+            self.call.truncate(0);
+            self.call.shrink_to(KEPT_BYTES);
+        }
+    }
+
+    #[inline]
     fn gather<'a, I: Iterator<Item = Effect<'a>>>(&mut self, effects: impl Fn() -> I) {
         for Feed { target, consumer, leased_bytes, records } in &mut self.open {
             let (start, mut wanted) = (records.len(), effects().filter(|one| one.targets.contains(*target)));
+            if !self.call.is_empty() {
+                consumer.encode_call(self.call_database, self.call.as_bytes(), records);
+            }
             if self.code.is_empty() {
                 consumer.encode(&mut wanted, records);
             } else {
@@ -193,6 +224,7 @@ impl Feeds {
             *leased_bytes = leased_bytes.saturating_sub(records.len() - start);
         }
         self.code.clear();
+        self.withdraw_call();
     }
 }
 
@@ -252,6 +284,9 @@ impl Tenant {
     }
 
     pub(crate) fn switch_consumers(&self, on: Targets, off: Targets) {
-        self.update(|state| state.targets = (state.targets | on) - off);
+        self.update(|state| {
+            let barred = if state.is_replica { Targets::REPLICAS } else { Targets::empty() };
+            state.targets = (state.targets | on) - off - barred;
+        });
     }
 }

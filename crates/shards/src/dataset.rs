@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use keyspace::{Code, Db, Record, Router, SliceSet, Targets};
+use keyspace::{Code, Record, Router, Slice, SliceSet, Targets};
 
 use crate::engine::Engine;
-use crate::executor::Executor;
+use crate::executor::{Executor, Step};
 use crate::schedule::lane::{self, Job, Work};
 use crate::scripts;
 use crate::stats::Counter;
@@ -19,7 +19,7 @@ const RECORDS_PER_STEP: usize = 512;
 const BUSY_RETRY: Duration = Duration::from_millis(20);
 
 /// Work for an executor that holds the slices that it has asked for, unless a busy script has one.
-pub(crate) type Errand = Box<dyn FnMut(&mut Executor) + Send>;
+pub(crate) type Errand = Box<dyn FnMut(&mut Executor) -> Step + Send>;
 
 /// The outcome of an errand, or the errand back if it met a busy script.
 struct Sent<T>(Receiver<Result<T, Task<T>>>, SliceSet);
@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub code: Code,
     /// The commits before these offsets of the journal and of the replication stream are in it.
     pub offsets: [u64; 2],
+    /// What the replication stream has selected there.
+    pub stream_database: u8,
     /// The tenant's count of changes.
     pub changes: u64,
     engine: Arc<Engine>,
@@ -86,42 +88,51 @@ impl Tenant {
 impl Engine {
     /// Begins a snapshot, and at the same instant turns consumers on and off.
     pub fn snapshot(self: &Arc<Self>, tenant: &Arc<Tenant>, on: Targets, off: Targets) -> Snapshot {
-        let (functions, scripts, offsets, changes) = self.with_all_slices(tenant, move |executor| {
-            let tenant = &executor.local.tenant;
-            executor.db.begin_snapshot();
-            tenant.switch_consumers(on, off);
-            let offset = |target| tenant.consumer(target).map_or(0, |consumer| consumer.offset());
-            (
-                tenant.functions(),
-                executor.shard.engine().registry.entries(tenant.id),
-                [Targets::DISK, Targets::REPLICAS].map(offset),
-                tenant.totals()[Counter::Changes],
-            )
-        });
+        let (functions, scripts, offset, (stream_offset, stream_database), changes) =
+            self.with_all_slices(tenant, move |executor| {
+                let tenant = &executor.local.tenant;
+                executor.db.begin_snapshot();
+                tenant.switch_consumers(on, off);
+                let stream = tenant.consumer(Targets::REPLICAS).filter(|_| on.contains(Targets::REPLICAS));
+                (
+                    tenant.functions(),
+                    executor.shard.engine().registry.entries(tenant.id),
+                    tenant.consumer(Targets::DISK).map_or(0, |journal| journal.offset()),
+                    stream.map_or((0, 0), |stream| stream.begin_copy()),
+                    tenant.totals()[Counter::Changes],
+                )
+            });
         let (code, engine) = (scripts::sources(&functions, &scripts), self.clone());
-        let mut snapshot =
-            Snapshot { code, offsets, changes, engine, tenant: tenant.clone(), steps: VecDeque::new() };
+        let mut snapshot = Snapshot {
+            code,
+            offsets: [offset, stream_offset],
+            stream_database,
+            changes,
+            engine,
+            tenant: tenant.clone(),
+            steps: VecDeque::new(),
+        };
         tenant.router.all().iter().for_each(|slice| snapshot.step(SliceSet::only(slice)));
         snapshot
     }
 
-    /// Replaces a tenant's contents, while it has no snapshot. `db` has the tenant's
+    /// Replaces a tenant's contents, while it has no snapshot. `slices` were filled by the tenant's
     /// [router](Tenant::router). It fails, and changes nothing, if some of the code does not load.
-    pub fn install(&self, tenant: &Arc<Tenant>, mut db: Db, code: &Code) -> Result<(), String> {
+    pub fn install(&self, tenant: &Arc<Tenant>, slices: Vec<Box<Slice>>, code: &Code) -> Result<(), String> {
         let compiled = scripts::compile(code, &tenant.settings(), self)?;
-        let slices: Vec<_> = tenant.router.all().iter().map(|index| db.detach(index)).collect();
         self.with_all_slices(tenant, move |executor| {
             for (index, slice) in slices.into_iter().enumerate() {
                 executor.shard.engine().dispose(executor.db.detach(index));
                 executor.db.attach(index, slice);
             }
+            executor.local.tenant.slices.iter().for_each(|cell| cell.interest.break_watches());
             compiled.install(executor);
             executor.remove_expired();
         });
         Ok(())
     }
 
-    fn with_all_slices<T: Send + 'static>(
+    pub(crate) fn with_all_slices<T: Send + 'static>(
         &self,
         tenant: &Arc<Tenant>,
         task: impl FnOnce(&mut Executor) -> T + Send + 'static,
@@ -139,6 +150,7 @@ impl Engine {
             let outcome = if has_slices { Ok(task(executor)) } else { Err(task) };
             executor.publish_held();
             _ = sender.send(outcome);
+            Step::Done
         };
         let work = Work::Errand(tenant.clone(), Box::new(errand));
         let slice = needs.lowest().expect("it needs a slice");
@@ -164,7 +176,9 @@ impl Executor {
     /// Removes what expired while the data was away, as far as that can be recorded.
     fn remove_expired(&mut self) {
         for slice in self.db.attached().iter() {
-            while let Some((examined, _)) = self.db.sweep(slice) {
+            while !self.view.is_replica
+                && let Some((examined, _)) = self.db.sweep(slice)
+            {
                 if self.reserve_effects().is_err() {
                     return self.abandon();
                 }

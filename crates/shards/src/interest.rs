@@ -126,6 +126,13 @@ impl Interest {
         });
     }
 
+    /// For when all of the data is replaced.
+    pub(crate) fn break_watches(&self) {
+        for parties in self.by_database.lock().values().flat_map(|keys| keys.values()) {
+            parties.watchers.values().for_each(|is_broken| is_broken.store(true, Relaxed));
+        }
+    }
+
     fn for_each_affected(
         &self,
         database: u8,

@@ -11,6 +11,7 @@
 //! | `executor` | One request from admission to commit |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
+//! | `role`, `follower` | Being a replica: refusing writes, and applying the primary's |
 //! | `consumers`, `dataset`, `availability` | What the journal and replication are built on |
 //! | `stats`, `histogram`, `figures` | What is counted, and how other threads read it |
 
@@ -24,12 +25,14 @@ mod dataset;
 mod engine;
 mod executor;
 mod figures;
+mod follower;
 mod histogram;
 mod interest;
 mod local;
 mod monitor;
 mod pubsub;
 mod quota;
+mod role;
 mod schedule;
 mod scripts;
 mod session;
@@ -42,15 +45,17 @@ mod tenant;
 mod transaction;
 
 pub use availability::Unavailable;
-pub use client::{Activity, Client, Labels};
+pub use client::{Activity, Client, Labels, Link};
 pub use clock::Moment;
 pub use dataset::Snapshot;
 pub use engine::Engine;
 pub use executor::{Context, Halt, Outcome};
 pub use figures::{RunningScript, ScriptFigures, ShardFigures};
+pub use follower::Follower;
 pub use histogram::Histogram;
 pub use interest::KeyCounts;
 pub use quota::{Pool, Quota};
+pub use role::DEMOTED;
 pub use scripts::{Checker, NamedScript, RestorePolicy, Step, Trace};
 pub use session::{Caller, ReplyMode, Session, Wait};
 pub use settings::{OutputLimit, Settings};

@@ -18,6 +18,19 @@ pub(crate) struct View {
     state: State,
 }
 
+impl View {
+    /// The same, for what a primary has already allowed.
+    #[cold]
+    pub(crate) fn without_limits(&self) -> Self {
+        let mut state = self.state.clone();
+        let settings = &mut state.settings;
+        (settings.maxmemory, settings.lua_memory, settings.lua_memory_total) = (0, usize::MAX / 4, 0);
+        (settings.deterministic_scripts, settings.script_rollback_on_error) = (true, false);
+        settings.data.proto_max_bulk_len = resp::Limits::MAX_REQUEST_BYTES;
+        Self { version: self.version, state }
+    }
+}
+
 impl Deref for View {
     type Target = State;
 

@@ -1,5 +1,6 @@
 //! One connection's requests, replies and state. It travels to whichever thread runs them.
 
+use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -57,6 +58,7 @@ impl Session {
             wait: None,
             is_wait_brief: false,
             download: None,
+            attachment: None,
             gate: Gate::default(),
             last_command: None,
             ready_since: Moment::default(),
@@ -108,6 +110,8 @@ pub struct Caller {
     pub is_wait_brief: bool,
     /// Bytes to send as they are, at the pace at which the client reads. No request runs until they end.
     pub download: Option<mpsc::Receiver<Vec<u8>>>,
+    /// What the embedder keeps from one of its commands to the next.
+    pub attachment: Option<Box<dyn Any + Send>>,
     pub(crate) gate: Gate,
     /// When the requests that are being served were ready to run.
     pub(crate) ready_since: Moment,

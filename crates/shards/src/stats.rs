@@ -55,6 +55,8 @@ pub enum Counter {
     ScriptReruns,
     /// Calls of scripts that were not in the registry.
     ScriptMisses,
+    /// Commands in a primary's stream that gave an error here.
+    FailedFromPrimary,
     DroppedSubscribers,
 }
 

@@ -45,6 +45,10 @@ pub(crate) struct State {
     pub(crate) unavailable: Option<Unavailable>,
     /// The consumers that are on. It changes only under all slices.
     pub(crate) targets: Targets,
+    /// It changes only under all slices too.
+    pub(crate) is_replica: bool,
+    /// It has fewer than `min-replicas-to-write`.
+    pub(crate) lacks_replicas: bool,
 }
 
 pub struct Tenant {

@@ -29,6 +29,8 @@ pub(crate) mod field {
     pub(crate) const OFFSET: &str = "moonshard-journal-offset";
     /// A script that `EVAL` has cached, and that may be evicted.
     pub(crate) const CACHED_SCRIPT: &str = "moonshard-cached-script";
+    /// The database that the replication stream has selected, by Redis's name.
+    pub(crate) const STREAM_DATABASE: &str = "repl-stream-db";
     pub(crate) const TIME: &str = "ctime";
 }
 
@@ -105,8 +107,20 @@ impl Folder {
         offset: u64,
         batches: impl IntoIterator<Item = io::Result<(u8, B)>>,
     ) -> io::Result<u64> {
+        self.save_for_replicas(code, offset, 0, batches)
+    }
+
+    /// The same, from an instant at which the replication stream has this database selected.
+    pub fn save_for_replicas<B: IntoIterator<Item: Borrow<Record>>>(
+        &self,
+        code: &Code,
+        offset: u64,
+        stream_database: u8,
+        batches: impl IntoIterator<Item = io::Result<(u8, B)>>,
+    ) -> io::Result<u64> {
         let file = self.files.create(&self.path.join(DRAFT))?;
-        let written = write_snapshot(&file, code, offset, batches).and_then(|()| file.sync());
+        let written =
+            write_snapshot(&file, code, offset, stream_database, batches).and_then(|()| file.sync());
         written.and_then(|()| self.publish_draft()).inspect_err(|_| self.discard_draft())?;
         file.size()
     }
@@ -161,6 +175,7 @@ fn write_snapshot<B: IntoIterator<Item: Borrow<Record>>>(
     file: &Arc<dyn File>,
     code: &Code,
     offset: u64,
+    stream_database: u8,
     batches: impl IntoIterator<Item = io::Result<(u8, B)>>,
 ) -> io::Result<()> {
     let mut writer = Writer::new(Cursor::new(file.clone(), 0), Version::V11)?;
@@ -169,6 +184,9 @@ fn write_snapshot<B: IntoIterator<Item: Borrow<Record>>>(
         [(field::FORMAT, VERSION.into()), (field::OFFSET, offset), (field::TIME, now_seconds)]
     {
         writer.aux(name, number.to_string().as_bytes())?;
+    }
+    if stream_database != 0 {
+        writer.aux(field::STREAM_DATABASE, stream_database.to_string().as_bytes())?;
     }
     code.libraries.values().try_for_each(|source| writer.library(source))?;
     for (body, &is_pinned) in &code.scripts {

@@ -24,5 +24,5 @@ pub use disk::{Disk, Pool, Timings};
 pub use folder::{DirLock, Folder, SNAPSHOT};
 pub use import::Omissions;
 pub use journal::{End, Fault, Journal, SyncPolicy};
-pub use load::{Findings, LoadError, Loaded, Progress, Torn};
+pub use load::{Contents, Findings, LoadError, Loaded, Progress, Torn};
 pub use replay::{Replayer, library_name};

@@ -1,11 +1,11 @@
 //! Reads a tenant's snapshot and the journal after it. Reading changes no file: what a crash has left is
 //! [tidied](Folder::tidy) only once all the rest has proved sound.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use keyspace::{Code, DATABASES, Db, Intake, Router, Settings};
+use keyspace::{Code, DATABASES, Db, Intake, Router, Settings, Slice};
 
 use crate::files::Cursor;
 use crate::folder::{DRAFT, Folder, SNAPSHOT, field};
@@ -48,6 +48,8 @@ pub struct Findings {
     pub snapshot_offset: u64,
     /// When the snapshot was made, in Unix seconds.
     pub snapshot_time: Option<u64>,
+    /// What a replication stream that goes on from the snapshot has selected.
+    pub stream_database: u8,
     pub records: u64,
     pub failed_effects: u64,
     pub end: End,
@@ -63,6 +65,19 @@ pub struct Loaded {
     pub db: Db,
     pub code: Code,
     pub findings: Findings,
+}
+
+/// What was loaded, in a form that can go to another thread.
+pub struct Contents {
+    pub slices: Vec<Box<Slice>>,
+    pub code: Code,
+    pub stream_database: u8,
+}
+
+impl From<Loaded> for Contents {
+    fn from(Loaded { mut db, code, findings }: Loaded) -> Self {
+        Self { slices: db.detach_all(), code, stream_database: findings.stream_database }
+    }
 }
 
 /// Told from time to time how many bytes have been read. Loading goes on while it returns true.
@@ -90,6 +105,32 @@ impl Loaded {
         (0..DATABASES as u8).map(|database| self.db.within(database, |db| db.key_count())).sum()
     }
 
+    /// Takes in a whole RDB file, which errors call `path`.
+    pub fn read_rdb(
+        &mut self,
+        input: impl BufRead,
+        path: &Path,
+        progress: Progress<'_>,
+    ) -> Result<(), LoadError> {
+        let bad_rdb = |source| LoadError::Snapshot { path: path.into(), source };
+        let bad =
+            |offset, problem: &'static str| bad_rdb(rdb::Error { offset, key: None, fault: problem.into() });
+        let mut reader = rdb::Reader::new(input, *self.db.settings()).map_err(bad_rdb)?;
+        let (mut keys, mut intake) = (0, Intake::default());
+        while let Some(item) = reader.next_item().map_err(bad_rdb)? {
+            keys += u64::from(matches!(item, Item::Key(_)));
+            self.take(item, &mut intake).map_err(|problem| bad(reader.offset(), problem))?;
+            if keys % STRIDE == 0 && !progress(reader.offset()) {
+                return Err(LoadError::CalledOff);
+            }
+        }
+        intake.flush(&mut self.db);
+        if keys != self.key_count() as u64 {
+            return Err(bad(reader.offset(), "some key occurs twice"));
+        }
+        Ok(())
+    }
+
     /// Takes in one item of an RDB file.
     #[inline]
     pub(crate) fn take(&mut self, item: Item<'_>, intake: &mut Intake) -> Result<(), &'static str> {
@@ -108,6 +149,10 @@ impl Loaded {
                 }
                 field::OFFSET => {
                     self.findings.snapshot_offset = number(value).ok_or("its journal offset is no number")?;
+                }
+                field::STREAM_DATABASE => {
+                    let database = number(value).filter(|&database| database < DATABASES as u64);
+                    self.findings.stream_database = database.unwrap_or(0) as u8;
                 }
                 field::TIME => self.findings.snapshot_time = number(value),
                 field::CACHED_SCRIPT => _ = self.code.scripts.entry(value.into()).or_insert(false),
@@ -136,23 +181,8 @@ impl Folder {
         let path = self.path.join(SNAPSHOT);
         let file = self.files.open(&path, false).map_err(unreadable(&path))?;
         let size = file.size().map_err(unreadable(&path))?;
-        let bad_rdb = |source| LoadError::Snapshot { path: path.clone(), source };
-        let bad =
-            |offset, problem: &'static str| bad_rdb(rdb::Error { offset, key: None, fault: problem.into() });
         let input = BufReader::with_capacity(size.min(256 << 10) as usize, Cursor::new(file, 0));
-        let mut reader = rdb::Reader::new(input, *loaded.db.settings()).map_err(bad_rdb)?;
-        let (mut keys, mut intake) = (0, Intake::default());
-        while let Some(item) = reader.next_item().map_err(bad_rdb)? {
-            keys += u64::from(matches!(item, Item::Key(_)));
-            loaded.take(item, &mut intake).map_err(|problem| bad(reader.offset(), problem))?;
-            if keys % STRIDE == 0 && !progress(reader.offset()) {
-                return Err(LoadError::CalledOff);
-            }
-        }
-        intake.flush(&mut loaded.db);
-        if keys != loaded.key_count() as u64 {
-            return Err(bad(reader.offset(), "some key occurs twice"));
-        }
+        loaded.read_rdb(input, &path, progress)?;
         loaded.findings.snapshot_bytes = size;
         loaded.findings.end.offset = loaded.findings.snapshot_offset;
         Ok(())

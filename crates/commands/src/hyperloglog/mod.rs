@@ -202,7 +202,9 @@ fn count_one(db: &mut Db, key: &[u8]) -> Result<i64, CommandError> {
         return Ok(estimate);
     }
     let estimate = sketch.histogram()?.estimate();
-    db.string_mut(key).write_at(ESTIMATE_AT, &estimate.to_le_bytes());
+    if !db.keeps_expired() {
+        db.string_mut(key).write_at(ESTIMATE_AT, &estimate.to_le_bytes());
+    }
     db.pace(STEPS_PER_PASS);
     Ok(estimate)
 }

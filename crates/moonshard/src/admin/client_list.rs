@@ -1,7 +1,7 @@
 //! The `CLIENT` subcommands that pick connections out, to describe or to close them.
 
 use resp::number::parse_i64;
-use shards::{Activity, Client, Engine, Moment};
+use shards::{Client, Engine, Link, Moment};
 
 use super::acl::own_user;
 use super::prelude::*;
@@ -39,14 +39,22 @@ impl Type {
         found.ok_or_else(|| format!("ERR Unknown client type '{}'", printable(name)).into())
     }
 
-    fn of(activity: &Activity) -> Self {
-        if activity.is_subscribed() { Self::PubSub } else { Self::Normal }
+    fn of(client: &Client) -> Self {
+        let link = client.labels().link;
+        match link {
+            Some(Link::Primary) => Self::Primary,
+            Some(Link::Replica) => Self::Replica,
+            None if client.activity().is_subscribed() => Self::PubSub,
+            None => Self::Normal,
+        }
     }
 }
 
 pub(super) fn describe(engine: &Engine, client: &Client) -> String {
     let (activity, labels, now) = (client.activity(), client.labels().clone(), Moment::now());
     let flags = [
+        ('M', labels.link == Some(Link::Primary)),
+        ('S', labels.link == Some(Link::Replica)),
         ('O', activity.is_monitor),
         ('P', activity.is_subscribed()),
         ('x', activity.queued.is_some()),
@@ -94,12 +102,7 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
         [] => context.tenant().clients(),
         [filter, name] if is(filter, "type") => {
             let wanted = Type::parse(name)?;
-            context
-                .tenant()
-                .clients()
-                .into_iter()
-                .filter(|client| Type::of(&client.activity()) == wanted)
-                .collect()
+            context.tenant().clients().into_iter().filter(|client| Type::of(client) == wanted).collect()
         }
         [filter, ids @ ..] if is(filter, "id") && !ids.is_empty() => {
             let ids = ids
@@ -134,7 +137,7 @@ fn parse_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, CommandE
         }
         b"type" => {
             let wanted = Type::parse(value)?;
-            Box::new(move |client| Type::of(&client.activity()) == wanted)
+            Box::new(move |client| Type::of(client) == wanted)
         }
         b"addr" => Box::new(move |client| client.address.as_bytes() == value),
         b"laddr" => Box::new(move |client| client.local_address.as_bytes() == value),

@@ -109,7 +109,10 @@ fn hello(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut R
     out.integer(protocol.version().into());
     out.text("id");
     out.integer(context.caller.client.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].into_iter().for_each(|text| out.text(text));
+    let is_replica = server.replication.of(context.tenant()).is_some_and(|it| !it.is_primary());
+    ["mode", "standalone", "role", if is_replica { "replica" } else { "master" }, "modules"]
+        .into_iter()
+        .for_each(|text| out.text(text));
     out.array(0);
     // Last, because some clients read the fields above by position.
     ["moonshard_version", crate::VERSION].into_iter().for_each(|text| out.text(text));

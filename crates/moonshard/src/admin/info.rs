@@ -64,6 +64,7 @@ impl Report<'_> {
 
 fn info(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
     context.publish_figures();
+    context.record_commits();
     let asked = |name: &str| args[1..].iter().any(|arg| is(arg, name));
     let mut report = Report {
         server,
@@ -108,7 +109,7 @@ fn server(report: &mut Report<'_>) {
 
 fn clients(report: &mut Report<'_>) {
     let mut clients = report.tenant.clients();
-    clients.retain(|client| !client.is_killed());
+    clients.retain(|client| !client.is_killed() && client.labels().link != Some(shards::Link::Replica));
     let activities: Vec<_> = clients.iter().map(|client| client.activity()).collect();
     report.field("connected_clients", clients.len());
     report.field("maxclients", report.tenant.settings().maxclients);
@@ -181,13 +182,20 @@ fn stats(report: &mut Report<'_>) {
     }
     report.field("total_error_replies", totals.errors.values().sum::<u64>());
     COUNTERS.into_iter().for_each(|(name, counter)| report.field(name, totals[counter]));
+    report.field("unexpected_error_replies", totals[Counter::FailedFromPrimary]);
+    let status = report.server.replication.of(report.tenant).map(|replicator| replicator.status());
+    status
+        .iter()
+        .flat_map(super::replication_info::stats)
+        .for_each(|(name, count)| report.field(name, count));
     let names = ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"];
     names.into_iter().zip(report.tenant.channel_counts()).for_each(|(name, count)| report.field(name, count));
 }
 
 fn replication(report: &mut Report<'_>) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
+    if let Some(replicator) = report.server.replication.of(report.tenant) {
+        super::replication_info::info(&replicator.status(), |name, value| report.field(name, value));
+    }
 }
 
 fn cpu(report: &mut Report<'_>) {

@@ -9,6 +9,8 @@ mod connection;
 mod info;
 mod payloads;
 mod persistence;
+mod replication;
+mod replication_info;
 mod server;
 mod tenant;
 mod top;
@@ -49,6 +51,7 @@ pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
         config::commands(server),
         info::commands(server),
         persistence::commands(server),
+        replication::commands(server),
         server::commands(server),
         tenant::commands(server),
         top::commands(),

@@ -26,7 +26,6 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         row("bgsave", AtLeast(1), ADMIN, bgsave),
         row("bgrewriteaof", Exactly(1), ADMIN, bgrewriteaof),
         row("sync", Exactly(1), ADMIN | NO_MULTI, sync),
-        row("replconf", AtLeast(1), ADMIN, replconf),
         Command::new("lastsave", Exactly(1), FAST | RANDOM | DANGEROUS, Keys::None, lastsave),
     ]
 }
@@ -101,18 +100,11 @@ fn bgrewriteaof(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &m
     Ok(())
 }
 
-/// Takes what `redis-cli --rdb` announces before its `SYNC`.
-fn replconf(_: &Server, _: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let (pairs, []) = args[1..].as_chunks() else { return Err(CommandError::Syntax.into()) };
-    if let Some([name, _]) = pairs.iter().find(|[name, _]| !is(name, "capa") && !is(name, "rdb-only")) {
-        return Err(format!("ERR Unrecognized REPLCONF option: {}", printable(name)).into());
+/// Sends a new snapshot, and closes the connection unless the stream of changes is to follow.
+fn sync(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    if super::replication::wants_stream(context) {
+        return super::replication::enlist(server, context, replication::Request::Sync, out);
     }
-    out.ok();
-    Ok(())
-}
-
-/// Sends a new snapshot, and closes the connection, since no stream of changes follows.
-fn sync(server: &Server, context: &mut Context<'_>, _: &[&[u8]], _: &mut RespWriter) -> Outcome {
     let (store, (pieces, download)) = (loaded_store(server, context)?, mpsc::channel(2));
     (context.caller.download, context.caller.is_closing) = (Some(download), true);
     tokio::spawn(async move {

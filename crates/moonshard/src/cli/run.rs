@@ -116,7 +116,7 @@ pub(super) fn run(matches: &ArgMatches) -> Outcome {
 fn load(engine: &Engine, tenant: &Arc<Tenant>, path: &Path) -> Outcome {
     let mut loaded = Loaded::empty(tenant.router(), tenant.settings().data);
     loaded.import(Source::open(path)?, |_| ())?;
-    Ok(engine.install(tenant, loaded.db, &loaded.code)?)
+    Ok(engine.install(tenant, loaded.db.detach_all(), &loaded.code)?)
 }
 
 /// Sends one command as a client would.

@@ -11,7 +11,7 @@ use super::{
     Config, ConfigError, Definition, TenantEntry, UserEntry, check_tenant_name, check_user_name, find,
 };
 
-const USER_KEYS: [&str; 5] = ["password", "password-hash", "password-file", "rules", "operator"];
+const USER_KEYS: [&str; 6] = ["password", "password-hash", "password-file", "rules", "operator", "failover"];
 /// What a user with no rules may do.
 pub const EVERY_RIGHT: &str = "~* &* +@all";
 
@@ -149,7 +149,7 @@ impl File<'_> {
 
     /// All that is said of a user, as ACL rules.
     fn read_rules(&self, user: &Item<'_>) -> Result<String, ConfigError> {
-        let (mut hashes, mut rules, mut is_operator) = (Vec::new(), EVERY_RIGHT.to_owned(), false);
+        let (mut hashes, mut rules, mut ranks) = (Vec::new(), EVERY_RIGHT.to_owned(), String::new());
         for item in self.members(user)? {
             match item.key.to_ascii_lowercase().as_str() {
                 "password" => {
@@ -180,15 +180,20 @@ impl File<'_> {
                         .collect::<Vec<_>>()
                         .join(" ")
                 }
-                "operator" => {
-                    is_operator =
-                        item.value.as_bool().ok_or_else(|| item.error("operator: expected true or false"))?
+                rank @ ("operator" | "failover") => {
+                    if item
+                        .value
+                        .as_bool()
+                        .ok_or_else(|| item.error(format!("{rank}: expected true or false")))?
+                    {
+                        ranks += &format!(" {rank}");
+                    }
                 }
                 _ => return Err(item.error(unknown("key of a user", item.key, USER_KEYS.into_iter()))),
             }
         }
         let passwords: String = hashes.iter().map(|hash| format!(" #{hash}")).collect();
-        Ok(format!("on nopass{passwords} {rules}{}", if is_operator { " operator" } else { "" }))
+        Ok(format!("on nopass{passwords} {rules}{ranks}"))
     }
 
     /// `name` is relative to the file. Editors add a line break, and some a byte order mark.

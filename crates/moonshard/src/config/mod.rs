@@ -49,6 +49,8 @@ pub struct Config {
     pub scripts_dir: PathBuf,
     pub list_compress_depth: usize,
     pub persistence: crate::persistence::Settings,
+    pub replication: replication::Settings,
+    pub replication_peers: replication::Peers,
     pub tenant: shards::Settings,
     /// The file's tenants and users.
     pub declared: Arc<Definition>,
@@ -111,6 +113,8 @@ impl Default for Config {
             scripts_dir: PathBuf::new(),
             list_compress_depth: 0,
             persistence: Default::default(),
+            replication: Default::default(),
+            replication_peers: Default::default(),
             tenant: shards::Settings::default(),
             declared: Arc::default(),
             source: Arc::default(),

@@ -8,10 +8,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use replication::Address;
 use shards::OutputLimit;
 use storage::SyncPolicy;
 use tracing::level_filters::LevelFilter;
 
+use super::Config;
 use crate::transport::tls::ClientAuth;
 
 pub(super) trait Syntax<T> {
@@ -230,26 +232,73 @@ impl Syntax<Vec<IpAddr>> for Addresses {
     }
 }
 
-/// `pubsub <hard> <soft> <seconds>`.
-pub(super) struct SubscriberLimit;
+/// `<class> <hard> <soft> <seconds>`, for any of the classes. Those left out stay as they are.
+pub(super) struct OutputLimits;
 
-impl Syntax<OutputLimit> for SubscriberLimit {
-    fn read(&self, text: &str) -> Result<OutputLimit, String> {
-        match text.split_whitespace().collect::<Vec<_>>()[..] {
-            [class, hard, soft, seconds] if class.eq_ignore_ascii_case("pubsub") => Ok(OutputLimit {
-                hard_bytes: Memory(0..=i64::MAX).read(hard)?,
-                soft_bytes: Memory(0..=i64::MAX).read(soft)?,
-                soft_time: Duration::from_secs(Integer(0..=i64::MAX).read(seconds)?),
-            }),
-            _ => {
-                Err("argument must be 'pubsub <hard> <soft> <seconds>'; other clients get back-pressure"
-                    .into())
+impl OutputLimits {
+    pub(super) fn apply(config: &mut Config, text: &str) -> Result<(), String> {
+        const USAGE: &str = "argument must be 'pubsub' or 'replica', then '<hard> <soft> <seconds>'; other clients get back-pressure";
+        let words: Vec<_> = text.split_whitespace().collect();
+        let (classes @ [_, ..], []) = words.as_chunks() else { return Err(USAGE.into()) };
+        for [class, hard, soft, seconds] in classes {
+            let (hard_bytes, soft_bytes) =
+                (Memory(0..=i64::MAX).read(hard)?, Memory(0..=i64::MAX).read(soft)?);
+            let (soft_time, own) =
+                (Duration::from_secs(Integer(0..=i64::MAX).read(seconds)?), &mut config.replication);
+            match class.to_ascii_lowercase().as_str() {
+                "pubsub" => {
+                    config.tenant.subscriber_limit = OutputLimit { hard_bytes, soft_bytes, soft_time }
+                }
+                "replica" | "slave" => {
+                    (own.hard_limit_bytes, own.soft_limit_bytes, own.soft_time) =
+                        (hard_bytes, soft_bytes, soft_time)
+                }
+                "normal" if hard_bytes == 0 && soft_bytes == 0 => {}
+                _ => return Err(USAGE.into()),
             }
+        }
+        Ok(())
+    }
+
+    pub(super) fn show(config: &Config) -> String {
+        let (replica, pubsub) = (&config.replication, config.tenant.subscriber_limit);
+        let show = |hard, soft, time: Duration| format!("{hard} {soft} {}", time.as_secs());
+        format!(
+            "normal 0 0 0 slave {} pubsub {}",
+            show(replica.hard_limit_bytes, replica.soft_limit_bytes, replica.soft_time),
+            show(pubsub.hard_bytes, pubsub.soft_bytes, pubsub.soft_time)
+        )
+    }
+}
+
+/// A host and a port, or nothing.
+pub(super) struct Primary;
+
+impl Syntax<Option<Address>> for Primary {
+    fn read(&self, text: &str) -> Result<Option<Address>, String> {
+        let is_none = text.trim().is_empty() || text.trim().eq_ignore_ascii_case("no one");
+        Ok((!is_none).then(|| text.parse()).transpose()?)
+    }
+
+    fn show(&self, primary: &Option<Address>) -> String {
+        primary.as_ref().map(Address::to_string).unwrap_or_default()
+    }
+}
+
+/// Or nothing.
+pub(super) struct HostName;
+
+impl Syntax<String> for HostName {
+    fn read(&self, text: &str) -> Result<String, String> {
+        if text.is_empty() || Address::is_host(text) {
+            Ok(text.into())
+        } else {
+            Err("argument must be a host".into())
         }
     }
 
-    fn show(&self, limit: &OutputLimit) -> String {
-        format!("pubsub {} {} {}", limit.hard_bytes, limit.soft_bytes, limit.soft_time.as_secs())
+    fn show(&self, host: &String) -> String {
+        host.clone()
     }
 }
 

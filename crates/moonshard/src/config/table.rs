@@ -1,6 +1,6 @@
 //! Every setting, declared once.
 //!
-//! A row whose field is under `tenant` or `persistence` is one that each tenant may override.
+//! A row whose field is under `tenant`, `persistence` or `replication` is one that each tenant may override.
 //! The others are daemon-wide.
 
 use std::sync::LazyLock;
@@ -9,8 +9,8 @@ use shards::Engine;
 
 use super::Config;
 use super::syntax::{
-    Addresses, CLIENT_AUTH, FSYNC, Integer, LEVEL, Memory, Networks, OptionalPort, Path, Plain, SavePoints,
-    SubscriberLimit, Switch, Syntax, Time,
+    Addresses, CLIENT_AUTH, FSYNC, HostName, Integer, LEVEL, Memory, Networks, OptionalPort, OutputLimits,
+    Path, Plain, Primary, SavePoints, Switch, Syntax, Time,
 };
 
 pub struct Setting {
@@ -70,7 +70,7 @@ macro_rules! setting {
             help: $help,
             is_fixed: false,
             is_secret: false,
-            is_per_tenant: ["tenant", "persistence"].contains(&[$(stringify!($field)),+][0]),
+            is_per_tenant: ["tenant", "persistence", "replication"].contains(&[$(stringify!($field)),+][0]),
             get: |config| $syntax.show(&config.$($field).+),
             set: |config, text| $syntax.read(text).map(|value| config.$($field).+ = value),
         }
@@ -80,6 +80,7 @@ macro_rules! setting {
 const MB: i64 = 1 << 20;
 const ANY: Integer = Integer(0..=i64::MAX);
 const BYTES: Memory = Memory(0..=i64::MAX);
+const SECONDS: Integer = Integer(1..=i32::MAX as i64);
 const PORT: Integer = Integer(0..=u16::MAX as i64);
 const REQUEST_BYTES: Memory = Memory(MB..=resp::Limits::MAX_REQUEST_BYTES as i64);
 
@@ -138,10 +139,29 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("auto-aof-rewrite-percentage", persistence.rewrite_percentage, ANY, "Compact when the journal reaches this share of the snapshot's size. 0 is never"),
     setting!("auto-aof-rewrite-min-size", persistence.rewrite_min_bytes, BYTES, "And only when the two together are larger than this"),
 
+    setting!("replicaof", replication.replicaof, Primary, "The host and port of a primary to follow, until the tenant has a stored role").also("slaveof").fixed(),
+    setting!("masteruser", replication.user, Plain, "The user that a replica logs in as. An operator can follow every tenant"),
+    setting!("masterauth", replication.password, Plain, "Its password").secret(),
+    setting!("replication-peers", replication_peers, Plain, "The primaries, each as host:port, that a user with the failover permission may name. Empty is any"),
+    setting!("replica-priority", replication.priority, ANY, "Sentinel promotes the lowest first, and 0 never").also("slave-priority"),
+    setting!("replica-announce-ip", replication.announced_ip, HostName, "The address that a replica gives as its own").also("slave-announce-ip"),
+    setting!("replica-announce-port", replication.announced_port, PORT, "The port that it gives. 0 is the one that it listens on").also("slave-announce-port"),
+    setting!("repl-backlog-size", replication.backlog_bytes, Memory(1..=i64::MAX), "How much of the stream is kept for a replica that reconnects"),
+    setting!("repl-backlog-ttl", replication.backlog_seconds, ANY, "Seconds with no replica after which a primary stops making its stream. 0 is never"),
+    setting!("repl-timeout", replication.timeout_seconds, SECONDS, "Seconds of silence after which either end closes a link"),
+    setting!("repl-ping-replica-period", replication.ping_seconds, SECONDS, "Seconds between a primary's pings").also("repl-ping-slave-period"),
+    setting!("repl-script-cache-size", replication.script_cache_entries, ANY, "How many digests the replication script cache keeps"),
+    setting!("min-replicas-to-write", replication.min_replicas, ANY, "With fewer good replicas, writes are refused").also("min-slaves-to-write"),
+    setting!("min-replicas-max-lag", replication.max_lag_seconds, ANY, "Seconds of silence after which a replica is not good").also("min-slaves-max-lag"),
+
     setting!("proto-max-bulk-len", tenant.data.proto_max_bulk_len, REQUEST_BYTES, "The longest argument, and the longest string").daemon_wide(),
     setting!("client-query-buffer-limit", client_query_buffer_limit, REQUEST_BYTES, "The largest request"),
     setting!("max-reply-size", tenant.max_reply_size, Memory(MB..=i64::MAX), "The largest reply. A request that makes a larger one is rolled back"),
-    setting!("client-output-buffer-limit", tenant.subscriber_limit, SubscriberLimit, "The backlog at which a subscriber or monitor is dropped"),
+    Setting {
+        get: OutputLimits::show,
+        set: OutputLimits::apply,
+        ..setting!("client-output-buffer-limit", replication.hard_limit_bytes, BYTES, "The backlog at which a subscriber or monitor (pubsub), or a replica, is dropped")
+    },
 
     setting!("hash-max-listpack-entries", tenant.data.hash_max_listpack_entries, ANY, "The most fields in a packed hash").also("hash-max-ziplist-entries"),
     setting!("hash-max-listpack-value", tenant.data.hash_max_listpack_value, BYTES, "The longest field or value in a packed hash").also("hash-max-ziplist-value"),

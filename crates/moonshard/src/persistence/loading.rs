@@ -65,7 +65,7 @@ impl Store {
                 tracing::info!(tenant, "adopted {}", source.display());
             }
         }
-        let (keys, Loaded { db, code, findings }) = (loaded.key_count(), loaded);
+        let (keys, Loaded { mut db, code, findings }) = (loaded.key_count(), loaded);
         if let Some(torn) = &findings.torn {
             tracing::warn!(tenant, "{torn}, which is dropped");
         }
@@ -81,7 +81,7 @@ impl Store {
         }
         self.folder.tidy(&findings).map_err(in_folder)?;
         self.open_journal(&findings);
-        self.engine.install(&self.tenant, db, &code)?;
+        self.engine.install(&self.tenant, db.detach_all(), &code)?;
         tracing::info!(tenant, "loaded {keys} keys in {:.3?}", started.elapsed());
         Ok(())
     }

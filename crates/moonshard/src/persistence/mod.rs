@@ -1,6 +1,7 @@
 //! Joins each tenant to its files: loads it, gives it a journal, and has its snapshots taken.
 
 pub(crate) mod check;
+mod copying;
 mod loading;
 mod saving;
 mod store;

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use keyspace::Targets;
+use replication::FullCopy;
 use shards::Moment;
 use tokio::sync::oneshot;
 
@@ -24,6 +25,7 @@ pub(super) struct Request {
     /// By [`Purpose`].
     purposes: [bool; 2],
     waiters: Vec<oneshot::Sender<Result<(), String>>>,
+    replicas: Vec<oneshot::Sender<FullCopy>>,
 }
 
 impl Status {
@@ -36,15 +38,32 @@ impl Status {
 impl Store {
     /// The tenant must be loaded. The outcome need not be waited for.
     pub(crate) fn request(self: &Arc<Self>, purpose: Purpose) -> oneshot::Receiver<Result<(), String>> {
-        let (mut status, (waiter, outcome)) = (self.status(), oneshot::channel());
+        let (waiter, outcome) = oneshot::channel();
+        self.join_next(purpose, |request| {
+            request.waiters.retain(|waiter| !waiter.is_closed());
+            request.waiters.push(waiter);
+        });
+        outcome
+    }
+
+    /// Asks for a snapshot that the replication stream goes on from. If that fails, nothing comes.
+    pub(crate) fn request_copy(self: &Arc<Self>) -> oneshot::Receiver<FullCopy> {
+        let (replica, copy) = oneshot::channel();
+        self.join_next(Purpose::Save, |request| {
+            request.replicas.retain(|replica| !replica.is_closed());
+            request.replicas.push(replica);
+        });
+        copy
+    }
+
+    fn join_next(self: &Arc<Self>, purpose: Purpose, join: impl FnOnce(&mut Request)) {
+        let mut status = self.status();
         if status.running.is_none() && status.queued.is_none() {
             self.clone().serve_queued();
         }
         let request = status.queued.get_or_insert_default();
         request.purposes[purpose as usize] = true;
-        request.waiters.retain(|waiter| !waiter.is_closed());
-        request.waiters.push(waiter);
-        outcome
+        join(request);
     }
 
     fn serve_queued(self: Arc<Self>) {
@@ -52,11 +71,12 @@ impl Store {
             let (_work, started, tenant) = (self.work.lock(), Moment::now(), self.tenant.name());
             let mut status = self.status();
             status.running = status.queued.take();
+            let replicas = status.running.as_mut().map(|request| std::mem::take(&mut request.replicas));
             drop(status);
-            let outcome = self.save().map_err(|error| error.to_string());
+            let outcome = self.save(replicas.unwrap_or_default()).map_err(|error| error.to_string());
             self.show_fault();
             let (mut status, duration) = (self.status(), Moment::now() - started);
-            let Request { purposes: [is_save, is_rewrite], waiters } =
+            let Request { purposes: [is_save, is_rewrite], waiters, .. } =
                 status.running.take().unwrap_or_default();
             (status.last_duration, status.failed_at) = (Some(duration), outcome.is_err().then(Moment::now));
             status.saves += u64::from(is_save && outcome.is_ok());
@@ -76,7 +96,8 @@ impl Store {
         });
     }
 
-    fn save(&self) -> io::Result<()> {
+    /// Only while `work` is held.
+    pub(super) fn save(&self, replicas: Vec<oneshot::Sender<FullCopy>>) -> io::Result<()> {
         let go_on = || if self.is_called_off() { Err(io::Error::other("it was called off")) } else { Ok(()) };
         go_on()?;
         let journal = self.journal().expect("it is loaded");
@@ -92,10 +113,17 @@ impl Store {
         }
         let (on, off) =
             if is_on { (Targets::DISK, Targets::empty()) } else { (Targets::empty(), Targets::DISK) };
+        let on = if replicas.is_empty() { on } else { on | Targets::REPLICAS };
         let mut snapshot = self.engine.snapshot(&self.tenant, on, off);
-        let (code, [offset, _], changes) =
+        let (code, [offset, stream_offset], changes) =
             (std::mem::take(&mut snapshot.code), snapshot.offsets, snapshot.changes);
-        let bytes = self.folder.save(&code, offset, snapshot.map(|batch| go_on().map(|()| batch)))?;
+        let (database, batches) = (snapshot.stream_database, snapshot.map(|batch| go_on().map(|()| batch)));
+        let bytes = self.folder.save_for_replicas(&code, offset, database, batches)?;
+        for replica in replicas {
+            if let Ok((bytes, file)) = self.folder.open_snapshot() {
+                _ = replica.send(FullCopy { offset: stream_offset, bytes, file: Box::new(file) });
+            }
+        }
         let mut status = self.status();
         (status.saved_bytes, status.saved_offset, status.saved_changes) = (bytes, offset, changes);
         (status.saved_at, status.is_switching) = (unix_seconds(), false);

@@ -78,6 +78,9 @@ impl Server {
         changes.into_iter().for_each(|change| self.apply_tenant(&plan, change));
         self.apply_users(&users, profiles);
         self.retire_others(&tenants);
+        if plan.made != current.made || plan.loaded.declared != current.loaded.declared {
+            self.replication.roster_version.send_modify(|version| *version += 1);
+        }
         *current = Plan { reads_scripts: false, ..plan };
         Ok(result)
     }
@@ -183,10 +186,10 @@ impl Server {
         let TenantChange { name, origin, config, door, scripts } = change;
         let existing =
             self.roster().member(name).map(|member| (member.tenant.clone(), member.config != config));
-        let (tenant, has_changed) = existing
-            .unwrap_or_else(|| (lifecycle::open(&self.persistence, self.engine(), name, &config), false));
+        let (tenant, has_changed) =
+            existing.unwrap_or_else(|| (lifecycle::open(self, name, &config, origin), false));
         if has_changed {
-            lifecycle::reconfigure(&self.persistence, &tenant, &config);
+            lifecycle::reconfigure(self, &tenant, &config);
         }
         if let Some(scripts) = scripts {
             self.engine().preload(&tenant, &scripts);

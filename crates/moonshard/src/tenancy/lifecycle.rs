@@ -6,10 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use shards::{Engine, Tenant};
+use shards::Tenant;
 
+use super::Origin;
 use crate::config::Config;
-use crate::persistence::Persistence;
+use crate::server::Server;
 
 /// Holds a folder for each tenant that has stored anything.
 pub fn folders(dir: &Path) -> PathBuf {
@@ -17,32 +18,37 @@ pub fn folders(dir: &Path) -> PathBuf {
 }
 
 /// Runs on no shard thread.
-pub fn open(persistence: &Persistence, engine: &Arc<Engine>, name: &str, config: &Config) -> Arc<Tenant> {
-    let tenant = engine.add_tenant(name, config.tenant.clone());
-    persistence.open(engine, &tenant, &config.persistence);
+pub(super) fn open(server: &Server, name: &str, config: &Config, origin: Origin) -> Arc<Tenant> {
+    let tenant = server.engine().add_tenant(name, config.tenant.clone());
+    server.replication.open(&server.doorman().server, &tenant, config, origin != Origin::Command);
+    server.persistence.open(server.engine(), &tenant, &config.persistence);
     tenant
 }
 
 /// May run on a shard thread, so it must not wait.
-pub fn reconfigure(persistence: &Persistence, tenant: &Arc<Tenant>, config: &Config) {
+pub(super) fn reconfigure(server: &Server, tenant: &Arc<Tenant>, config: &Config) {
     tenant.set_settings(config.tenant.clone());
-    if let Some(store) = persistence.store(tenant) {
+    if let Some(replicator) = server.replication.of(tenant) {
+        replicator.reconfigure(&config.replication);
+    }
+    if let Some(store) = server.persistence.store(tenant) {
         store.reconfigure(&config.persistence);
     }
 }
 
 /// Destroys a tenant and its data. `tenant` is `None` if only its files are left. Runs on no shard thread.
-pub fn destroy(
-    persistence: &Persistence,
-    engine: &Arc<Engine>,
+pub(super) fn destroy(
+    server: &Server,
     name: &str,
     tenant: Option<&Arc<Tenant>>,
     dir: &Path,
 ) -> io::Result<()> {
+    let role_removal = server.replication.forget(name);
     if let Some(tenant) = tenant {
-        engine.remove_tenant(tenant);
-        persistence.forget(tenant);
+        server.engine().remove_tenant(tenant);
+        server.persistence.forget(tenant);
     }
+    role_removal?;
     match std::fs::remove_dir_all(folders(dir).join(name)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,

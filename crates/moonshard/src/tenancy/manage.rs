@@ -223,10 +223,10 @@ impl Server {
         })?;
         let member = self.roster.write().members.remove(name);
         let tenant = member.map(|member| member.tenant);
-        let outcome =
-            lifecycle::destroy(&self.persistence, self.engine(), name, tenant.as_ref(), &current.loaded.dir);
+        let outcome = lifecycle::destroy(self, name, tenant.as_ref(), &current.loaded.dir);
         let dormant = &mut self.roster.write().dormant;
         _ = if outcome.is_ok() { dormant.remove(name) } else { dormant.insert(name.into()) };
+        self.replication.roster_version.send_modify(|version| *version += 1);
         tracing::info!("dropped tenant {name}");
         outcome.map_err(|error| format!("cannot remove the files of tenant '{name}': {error}").into())
     }

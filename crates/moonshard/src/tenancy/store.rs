@@ -39,17 +39,19 @@ pub(super) fn load(dir: &Path) -> Result<Definition, ConfigError> {
     read().map_err(|error| ConfigError { place: path(dir).display().to_string(), problem: error.to_string() })
 }
 
-/// A crash leaves the old file or the new one. Only its owner can read it.
 pub(super) fn save(dir: &Path, made: &Definition) -> Result<(), ConfigError> {
-    let write = || {
-        let text = toml::to_string(&Stored { version: VERSION, made }).map_err(io::Error::other)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let mut file = tempfile::Builder::new().prefix("roster.").tempfile_in(dir)?;
-        file.write_all([HEADER, &text].concat().as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path(dir))?;
-        File::open(dir)?.sync_all()
-    };
-    write()
+    let text = toml::to_string(&Stored { version: VERSION, made }).map_err(io::Error::other);
+    text.and_then(|text| replace_file(&path(dir), &[HEADER, &text].concat()))
         .map_err(|error| ConfigError { place: path(dir).display().to_string(), problem: error.to_string() })
+}
+
+/// A crash leaves the old file or the new one. Only its owner can read it.
+pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let dir = path.parent().expect("it is in --dir");
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut file = tempfile::Builder::new().prefix("draft.").tempfile_in(dir)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(dir)?.sync_all()
 }

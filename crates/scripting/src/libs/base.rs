@@ -12,6 +12,7 @@ pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
     }
     frame.set_functions(natives![
         "collectgarbage" => collectgarbage,
+        "gcinfo" => gcinfo,
         "pcall" => pcall,
         "tonumber" => tonumber,
         "tostring" => tostring,
@@ -24,6 +25,7 @@ fn collectgarbage(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     const OPTIONS: [&str; 7] = ["collect", "count", "step", "stop", "restart", "setpause", "setstepmul"];
     let option = frame.optional(1, |frame, position| frame.check_option(position, &OPTIONS))?.unwrap_or(0);
     let amount = frame.optional(2, Frame::check_int)?.unwrap_or(0);
+    frame.mark_unrepeatable();
     let result = match OPTIONS[option] {
         "collect" => frame.collect_garbage().map(|()| 0.0)?,
         "count" => frame.heap_bytes() as f64 / 1024.0,
@@ -38,6 +40,13 @@ fn collectgarbage(frame: &mut Frame<'_>) -> Result<usize, Raise> {
         _ => frame.tune_collector(Collector::StepMultiplier(amount)).into(),
     };
     frame.push_number(result);
+    Ok(1)
+}
+
+fn gcinfo(frame: &mut Frame<'_>) -> Result<usize, Raise> {
+    frame.mark_unrepeatable();
+    let kilobytes = frame.heap_bytes() / 1024;
+    frame.push_number(kilobytes as f64);
     Ok(1)
 }
 
@@ -116,7 +125,10 @@ pub(crate) fn push_as_string(frame: &mut Frame<'_>, index: Index) {
         Value::Nil => frame.push_name(Name::Nil),
         Value::Boolean(value) => frame.push_bytes(if value { b"true" } else { b"false" }),
         Value::Null => frame.push_bytes(b"userdata: (nil)"),
-        _ => frame.push_bytes(format!("{}: {:#x}", frame.type_name(index), frame.address(index)).as_bytes()),
+        _ => {
+            frame.mark_unrepeatable();
+            frame.push_bytes(format!("{}: {:#x}", frame.type_name(index), frame.address(index)).as_bytes());
+        }
     }
 }
 

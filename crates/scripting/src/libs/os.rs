@@ -14,6 +14,7 @@ pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
 
 /// Elapsed seconds. The process's CPU time would count every shard, and tell of other tenants.
 fn clock(frame: &mut Frame<'_>) -> Result<usize, Raise> {
+    frame.mark_unrepeatable();
     frame.push_number(START.elapsed().as_micros() as f64 / 1e6);
     Ok(1)
 }

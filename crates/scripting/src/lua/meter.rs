@@ -37,6 +37,11 @@ impl Frame<'_> {
         unsafe { self.context().host.expect("only a run has a host").as_mut() }
     }
 
+    /// Notes that the run sees something that another process may see otherwise.
+    pub(crate) fn mark_unrepeatable(&mut self) {
+        self.context().shared.is_unrepeatable = true;
+    }
+
     /// Runs `body` with the host and a second handle on this stack, for pushing what the host
     /// replies. That handle must not poll, nor leave `body`.
     #[inline]

@@ -78,6 +78,7 @@ impl State {
     pub(crate) fn new<T>(prepare: impl FnOnce(&mut Frame<'_>) -> Result<T, Raise>) -> (Self, T) {
         let context = Box::into_raw(Box::new(Context {
             shared: Shared {
+                is_unrepeatable: false,
                 steps: isize::MAX,
                 quota_bytes: usize::MAX,
                 old_objects: ptr::null_mut(),
@@ -148,6 +149,7 @@ impl State {
         let context = frame.context();
         // SAFETY: only the lifetime changes, and the pointer is cleared before this returns.
         context.host = Some(unsafe { mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) });
+        context.shared.is_unrepeatable = false;
         context.shared.steps = STEPS_PER_POLL;
         context.shared.quota_bytes = quota_bytes;
         (context.held_bytes, context.pending_bytes) = (0, 0);
@@ -163,6 +165,9 @@ impl State {
 
         frame.truncate(0);
         frame.session().end_run();
+        if mem::take(&mut frame.context().shared.is_unrepeatable) {
+            frame.host().note_unrepeatable();
+        }
         frame.context().host = None;
         let ending = frame.context().ending.take();
         if !frame.context().shared.old_objects.is_null() {

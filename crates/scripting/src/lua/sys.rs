@@ -238,6 +238,7 @@ pub struct Shared {
     pub unsplit_buckets: u32,
     pub moved_keys: u32,
     pub dropped: Slot,
+    pub is_unrepeatable: bool,
     pub spare_room: usize,
     pub spare: [*mut c_void; SIZE_CLASSES],
 }

@@ -70,18 +70,21 @@ impl LuaReply {
         self.is_error
     }
 
-    /// Sorts the finished reply by its bytes, if it is an array of strings.
-    pub fn sort_strings(&mut self) {
+    /// Sorts the finished reply by its bytes, if it is an array of strings. Returns whether it is.
+    pub fn sort_strings(&mut self) -> bool {
         let frame = &mut self.frame;
         if self.is_over_quota || !self.open.is_empty() || frame.get(-1) != Value::Table {
-            return;
+            return false;
         }
         let text_at = |position| match frame.item(-1, position) {
             Value::String(text) => Some((text, position)),
             _ => None,
         };
         let texts: Option<Vec<_>> = (1..=frame.raw_len(-1) as i64).map(text_at).collect();
-        let Some(mut texts) = texts.filter(|texts| texts.len() > 1) else { return };
+        let Some(mut texts) = texts else { return false };
+        if texts.len() <= 1 {
+            return true;
+        }
         texts.sort_unstable();
         let order: Vec<i64> = texts.into_iter().map(|(_, position)| position).collect();
         frame.owe(64 * order.len());
@@ -91,6 +94,7 @@ impl LuaReply {
             frame.set_item(-2, new_position).expect("the table is new");
         }
         frame.replace(-2);
+        true
     }
 
     /// The finished reply in Lua's notation, cut short if it is long. `None` if it was given up.

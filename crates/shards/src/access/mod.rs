@@ -16,6 +16,7 @@ use commands::{Catalog, Spec};
 pub(crate) use log::AccessLog;
 pub use log::{LogEntry, Place};
 use parking_lot::RwLock;
+use profile::Rank;
 pub use profile::{PasswordHash, Profile, RuleError};
 pub use selector::{Denial, Selector, categories};
 
@@ -84,7 +85,7 @@ pub(crate) struct Pass {
     user: Option<Arc<User>>,
     /// None if they allow every command, key and channel.
     restrictions: Option<Arc<Profile>>,
-    is_operator: bool,
+    rank: Rank,
     /// The tenant's version when the copy was made.
     copied_at: Option<u64>,
     /// The same, if there is then nothing to check but [`OPERATOR`].
@@ -105,7 +106,7 @@ impl Pass {
     }
 
     pub(crate) fn check<'a>(&self, command: usize, spec: &Spec, args: &[&'a [u8]]) -> Result<(), Denial<'a>> {
-        if spec.flags.contains(OPERATOR) && !self.is_operator {
+        if !self.rank.allows(spec) {
             return Err(Denial::Operator);
         }
         self.restrictions.as_ref().map_or(Ok(()), |profile| profile.check(command, spec, args))
@@ -118,7 +119,11 @@ impl Caller {
     }
 
     pub fn is_operator(&self) -> bool {
-        self.pass.is_operator
+        self.pass.rank == Rank::Operator
+    }
+
+    pub fn may_fail_over(&self) -> bool {
+        self.pass.rank >= Rank::Failover
     }
 }
 
@@ -165,7 +170,7 @@ impl Executor {
         let version = Some(self.view.version);
         if pass.copied_at != version {
             let profile = pass.user.as_ref().map(|user| user.profile());
-            pass.is_operator = profile.as_ref().is_none_or(|profile| profile.is_operator());
+            pass.rank = profile.as_ref().map_or(Rank::Operator, |profile| profile.rank());
             pass.restrictions = profile.filter(|profile| !profile.allows_everything());
             let has_gate = self.view.is_suspended || self.view.settings.max_requests_per_second != 0;
             pass.cleared_at = version.filter(|_| !pass.is_restricted() && !has_gate);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use commands::flags::{FAILOVER, OPERATOR};
 use commands::{Catalog, Spec, printable};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
@@ -54,12 +55,30 @@ impl fmt::Display for RuleError {
     }
 }
 
+/// Which of the commands for operators a user may run, if its rules allow them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    #[default]
+    User,
+    Failover,
+    Operator,
+}
+
+impl Rank {
+    pub(super) fn allows(self, spec: &Spec) -> bool {
+        let needed = if spec.flags.contains(FAILOVER) { Self::Failover } else { Self::Operator };
+        !spec.flags.contains(OPERATOR) || self >= needed
+    }
+}
+
 /// A new one is off, and may do nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     is_enabled: bool,
     takes_any_password: bool,
     is_operator: bool,
+    /// It may replicate its own tenant, and change its role.
+    may_fail_over: bool,
     passwords: Vec<PasswordHash>,
     root: Selector,
     selectors: Vec<Selector>,
@@ -88,6 +107,7 @@ impl Profile {
             (b"" | b"sanitize-payload" | b"skip-sanitize-payload", _) => {}
             (word @ (b"on" | b"off"), _) => self.is_enabled = word == b"on",
             (word @ (b"operator" | b"nooperator"), _) => self.is_operator = word == b"operator",
+            (word @ (b"failover" | b"nofailover"), _) => self.may_fail_over = word == b"failover",
             (word @ (b"nopass" | b"resetpass"), _) => {
                 (self.takes_any_password, self.passwords) = (word == b"nopass", Vec::new())
             }
@@ -150,6 +170,14 @@ impl Profile {
         self.is_operator = is_operator;
     }
 
+    pub(super) fn rank(&self) -> Rank {
+        match (self.is_operator, self.may_fail_over) {
+            (true, _) => Rank::Operator,
+            (false, true) => Rank::Failover,
+            (false, false) => Rank::User,
+        }
+    }
+
     /// The root one first.
     pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
         [&self.root].into_iter().chain(&self.selectors)
@@ -165,7 +193,7 @@ impl Profile {
 
     /// One selector must allow the whole command. `command` is its index in the catalog.
     pub fn check<'a>(&self, command: usize, spec: &Spec, args: &[&'a [u8]]) -> Result<(), Denial<'a>> {
-        if spec.flags.contains(commands::flags::OPERATOR) && !self.is_operator {
+        if !self.rank().allows(spec) {
             return Err(Denial::Operator);
         }
         let mut worst = Denial::Command;
@@ -183,6 +211,7 @@ impl Profile {
             (self.takes_any_password, "nopass"),
             (true, "sanitize-payload"),
             (self.is_operator, "operator"),
+            (self.may_fail_over, "failover"),
         ];
         flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, name)| name).collect()
     }

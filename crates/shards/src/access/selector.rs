@@ -16,20 +16,7 @@ const AFTER_ALL_KEYS: &str = "Adding a pattern after the * pattern (or the 'allk
 const AFTER_ALL_CHANNELS: &str = "Adding a pattern after the * pattern (or the 'allchannels' flag) is not \
     valid and does not have any effect. Try 'resetchannels' to start with an empty list of channels";
 /// Commands that Redis has and moonshard may lack. Rules that are brought over often forbid them.
-const ABSENT: [&str; 12] = [
-    "debug",
-    "failover",
-    "latency",
-    "lolwut",
-    "memory",
-    "migrate",
-    "pfdebug",
-    "pfselftest",
-    "psync",
-    "replicaof",
-    "slaveof",
-    "sync",
-];
+const ABSENT: [&str; 7] = ["debug", "latency", "lolwut", "memory", "migrate", "pfdebug", "pfselftest"];
 
 /// Why a user may not run a command. Of several, the latest kind is the most telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +34,9 @@ impl Denial<'_> {
     pub fn explanation(self, user: &str, spec: &Spec) -> String {
         let command = spec.name.trim_end_matches('|');
         let deed = match self {
+            Self::Operator if spec.flags.contains(commands::flags::FAILOVER) => {
+                format!("run the '{command}' command, which needs the failover permission")
+            }
             Self::Operator => format!("run the '{command}' command, which is for operators"),
             Self::Command => format!("run the '{command}' command"),
             Self::Key(key) => format!("access the '{}' key", printable(key)),

@@ -47,7 +47,8 @@ impl Executor {
     #[cold]
     fn evict(&mut self) -> Result<bool, Halt> {
         let settings = &self.view.settings;
-        if settings.data.maxmemory_policy == Policy::NoEviction || self.in_transaction {
+        if settings.data.maxmemory_policy == Policy::NoEviction || self.in_transaction || self.view.is_replica
+        {
             return Ok(false);
         }
         let mut target = match settings.maxmemory {
@@ -62,6 +63,7 @@ impl Executor {
             target = target.min(rest);
         }
         while self.db.memory_bytes() > target && self.db.evict() {
+            self.check_role()?;
             self.reserve_effects()?;
             self.commit();
         }

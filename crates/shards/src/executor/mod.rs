@@ -122,6 +122,8 @@ pub(crate) struct Executor {
     pub(crate) is_under_way: bool,
     /// The running request is one command that reads.
     pub(crate) is_plain_read: bool,
+    /// It is applying a primary's stream.
+    pub(crate) is_following: bool,
     /// The last `TIME` that a script saw.
     pub(crate) last_time_seen_us: i64,
     stack: Option<DefaultStack>,
@@ -143,6 +145,7 @@ impl Executor {
             in_transaction: false,
             is_under_way: false,
             is_plain_read: false,
+            is_following: false,
             last_time_seen_us: 0,
             feeds: Feeds::default(),
             stack: None,
@@ -173,8 +176,11 @@ impl Executor {
     }
 
     #[cold]
-    fn take_new_view(&mut self) {
+    pub(crate) fn take_new_view(&mut self) {
         self.view = self.local.view();
+        if self.is_following {
+            self.view = Rc::new(self.view.without_limits());
+        }
         self.db.set_settings(self.view.settings.data);
         self.follow_consumers(false);
     }
@@ -193,10 +199,7 @@ impl Executor {
             let step = match &mut work {
                 Work::Requests(session) => self.run_requests(session),
                 Work::Sweep(_, slice) => self.sweep(*slice),
-                Work::Errand(_, errand) => {
-                    errand(&mut self);
-                    Step::Done
-                }
+                Work::Errand(_, errand) => errand(&mut self),
             };
             self.append_records();
             self.publish_counts();

@@ -16,7 +16,7 @@ impl Executor {
     #[inline]
     pub(super) fn pause_for(&mut self, caller: &Caller, spec: &Spec, args: &[&[u8]]) -> Option<Wait> {
         let pause = self.view.pause.filter(|pause| pause.until > self.turn.now());
-        self.db.keep_expired(pause.is_some());
+        self.db.keep_expired(pause.is_some() | self.view.is_replica);
         let pause =
             pause.filter(|pause| !pause.allows_reads || self.request_may_write(caller, spec, args))?;
         Some(wait_out(pause, caller))

@@ -39,6 +39,7 @@ impl Executor {
                 let (outcome, was_queued) = match admit(caller, &row.spec, out)
                     .and_then(|()| self.authorize(caller, index, &row.spec, args))
                     .and_then(|()| self.view.unavailable.as_ref().map_or(Ok(()), |why| why.admit(&row.spec)))
+                    .and_then(|()| self.admit_write(caller, &row.spec))
                 {
                     Ok(()) if caller.transaction.is_some() && !row.spec.flags.contains(IMMEDIATE) => {
                         (self.queue(caller, index, &row.spec, args, out), true)

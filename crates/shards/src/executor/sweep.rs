@@ -13,7 +13,7 @@ impl Executor {
         let (mut examined, mut due) = (0, 0);
         self.begin(0);
         let is_paused = self.view.pause.is_some_and(|pause| pause.until > self.turn.now());
-        if is_paused || self.view.unavailable.is_some() || !self.holds(slice) {
+        if is_paused || self.view.is_replica || self.view.unavailable.is_some() || !self.holds(slice) {
             return Step::Done;
         }
         while self.turn.read_clock() < ends_at {

@@ -65,7 +65,7 @@ impl Executor {
                 "OOM Script killed: the tenant's scripts hold too much Lua memory in all (lua-memory-total)";
             return Err(self.over(Quota::LuaMemory, Halt::Killed(error.into())));
         }
-        if own_bytes > MODEST_RUN_BYTES && Pool::is_full() {
+        if own_bytes > MODEST_RUN_BYTES && Pool::is_full() && !self.is_following {
             let error = "OOM Script killed: the daemon is out of memory (daemon-maxmemory)";
             return Err(self.over(Quota::DaemonMemory, Halt::Killed(error.into())));
         }

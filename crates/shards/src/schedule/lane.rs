@@ -188,6 +188,9 @@ fn pass_on(shard: &Rc<Shard>, job: Job, step: Step, unwoken: &Cell<SliceSet>) {
                 slice,
             );
         }
+        (Step::Paused, work @ Work::Errand(..), _) => {
+            forward(shard, Job { work, needs: job.needs, setbacks: 0, connection: None }, shard.index());
+        }
         (_, work, _) => {
             if let Work::Sweep(tenant, slice) = work {
                 tenant.slices[slice].end_sweep();

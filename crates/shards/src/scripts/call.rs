@@ -10,10 +10,11 @@ use keyspace::SliceSet;
 use parking_lot::Mutex;
 use resp::RespWriter;
 use resp::number::parse_i64;
-use scripting::{Digest, Ending, Program, ScriptFlags, Usage, Vm};
+use scripting::{Digest, Ending, Program, Registered, ScriptFlags, Usage, Vm};
 
 use super::host::{ScriptHost, Task};
 use crate::executor::{Context, Executor, Halt, Outcome};
+use crate::role::READ_ONLY;
 use crate::session::Caller;
 use crate::stats::{Counter, Tally};
 use crate::table::{Action, Row};
@@ -66,6 +67,13 @@ struct Code<'a> {
     own_state: Option<&'a Mutex<Option<Box<Vm>>>>,
 }
 
+impl<'a> Code<'a> {
+    #[inline]
+    fn of_script(Registered { script, usage, .. }: &'a Registered) -> Self {
+        Self { program: Program::Script(script), flags: script.flags(), usage, own_state: None }
+    }
+}
+
 fn eval<const READ_ONLY: bool>(
     Context { executor, caller }: &mut Context<'_>,
     words: &[&[u8]],
@@ -83,12 +91,7 @@ fn eval<const READ_ONLY: bool>(
             (Rc::new(entry), is_kept)
         }
     };
-    let code = Code {
-        program: Program::Script(&known.script),
-        flags: known.script.flags(),
-        usage: &known.usage,
-        own_state: None,
-    };
+    let code = Code::of_script(&known);
     let outcome = executor.call(caller, &code, &call, has_room, out);
     if !is_kept {
         executor.forget(known.script.digest());
@@ -110,12 +113,7 @@ fn evalsha<const READ_ONLY: bool>(
     let digest = Digest::from_hex(words[1]);
     let known =
         digest.and_then(|digest| executor.script_by_digest(digest)).ok_or_else(|| executor.miss(digest))?;
-    let code = Code {
-        program: Program::Script(&known.script),
-        flags: known.script.flags(),
-        usage: &known.usage,
-        own_state: None,
-    };
+    let code = Code::of_script(&known);
     executor.call(caller, &code, &call, has_room, out)
 }
 
@@ -150,6 +148,23 @@ impl Executor {
         NO_SUCH_SCRIPT.into()
     }
 
+    /// Runs a script that a primary has run.
+    pub(super) fn call_again(
+        &mut self,
+        caller: &mut Caller,
+        entry: &Registered,
+        words: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Outcome {
+        self.call(
+            caller,
+            &Code::of_script(entry),
+            &Call::parse(words, false, CommandError::NotInteger)?,
+            true,
+            out,
+        )
+    }
+
     /// The code is looked up only after this, so that it is what the slices' last holder left.
     #[inline]
     fn hold_declared(&mut self, caller: &Caller, call: &Call<'_>) -> Outcome {
@@ -176,6 +191,11 @@ impl Executor {
         if code.flags.contains(ScriptFlags::DECLARED) && may_write {
             if call.is_read_only {
                 return Err("ERR Can not execute a script with write flag using *_ro command.".into());
+            }
+            match self.view.write_refusal().filter(|_| !self.is_following) {
+                Some(READ_ONLY) => Err("READONLY Can not run script with write flag on readonly replica")?,
+                Some(refusal) => Err(refusal)?,
+                None => {}
             }
             if needs_room {
                 return Err(self.out_of_memory().into());
@@ -205,6 +225,7 @@ impl Executor {
             vm.run(code.program, call.keys, call.args, options, &mut host, out)
         };
         host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
+        let is_repeatable = host.is_repeatable();
         let mut outcome = host.finish(result);
         if let Some(vm) = &own
             && matches!(outcome, Ok(()) | Err(Halt::Raised(_)))
@@ -249,6 +270,9 @@ impl Executor {
             }
         }
         self.db.select(database);
+        if is_repeatable && outcome.is_ok() {
+            self.offer_call(call.words);
+        }
         let now = self.turn.read_clock();
         code.usage.record(
             shard.index(),

@@ -13,6 +13,7 @@ use super::host::Task;
 use super::registry::{COMMAND_BYTES, is_flush_mode};
 use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::quota::Quota;
+use crate::role::READ_ONLY;
 use crate::session::Caller;
 use crate::table::{Action, Row};
 
@@ -41,9 +42,14 @@ impl Executor {
         let name_bytes = self.view.functions.libraries().map(|loaded| loaded.library.name().len());
         let bytes = name_bytes.chain(source_bytes.iter().copied()).map(|bytes| bytes + COMMAND_BYTES).sum();
         self.change_code(caller, bytes, |executor| {
+            if executor.view.is_replica && !executor.is_following {
+                return Err(Halt::Refused(READ_ONLY.into()));
+            }
             let old = caller.tenant.functions();
             let new = change(&old)?;
-            if new.bytes() > old.bytes().max(executor.view.settings.script_registry_size) {
+            if new.bytes() > old.bytes().max(executor.view.settings.script_registry_size)
+                && !executor.is_following
+            {
                 let error = "OOM the libraries fill the registry (script-registry-size)";
                 return Err(executor.over(Quota::Registry, error.into()));
             }

@@ -10,6 +10,7 @@ use scripting::{CallError, Failure, Host, Limit, LuaReply, Options, Program, Sto
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
+use super::repeat::is_repeatable;
 use super::trace::Tracer;
 use super::warden::{Code, KILLED, Subject};
 use crate::blocking::time_out_at_once;
@@ -58,6 +59,8 @@ pub(super) struct ScriptHost<'a> {
     pub(super) is_read_only: bool,
     /// Its effects are to depend only on the data and its arguments.
     is_deterministic: bool,
+    /// So far, a replica that ran it would do exactly the same.
+    is_repeatable: bool,
     has_written: bool,
     has_seen_random: bool,
     pending_before: usize,
@@ -85,12 +88,25 @@ impl<'a> ScriptHost<'a> {
     ) -> Self {
         let is_deterministic = executor.view.settings.deterministic_scripts;
         executor.is_under_way = true;
+        let is_repeatable = is_deterministic
+            && matches!(task, Task::Call(Program::Script(_)))
+            && executor.may_offer_call()
+            && caller.trace.is_none()
+            && !caller.pass.is_restricted();
+        if is_repeatable {
+            executor.db.take_has_met_deadline();
+        }
         let subject = Subject { code: task.code(), client: caller.client.id, started: executor.turn.now() };
         executor.turn.warden.begin(subject);
         Self {
-            suspect: if is_deterministic { NO_SCRIPT | WRITE } else { NO_SCRIPT },
+            suspect: if is_deterministic || executor.view.write_refusal().is_some() {
+                NO_SCRIPT | WRITE
+            } else {
+                NO_SCRIPT
+            },
             is_read_only: false,
             is_deterministic,
+            is_repeatable,
             has_written: false,
             has_seen_random: false,
             pending_before: executor.db.pending_bytes() + executor.outbox.memory_bytes(),
@@ -128,6 +144,12 @@ impl<'a> ScriptHost<'a> {
         result
     }
 
+    /// Whether the run, which has ended, may go to replicas as itself.
+    #[inline]
+    pub(super) fn is_repeatable(&self) -> bool {
+        self.is_repeatable && !self.executor.db.take_has_met_deadline()
+    }
+
     /// Counts a command's last error, unless it is the script's own too and so is counted as the reply.
     #[inline]
     pub(super) fn count_caught_error(&mut self, result: &Result<(), Failure>, reply: &[u8]) {
@@ -143,6 +165,8 @@ impl<'a> ScriptHost<'a> {
 
     #[cold]
     fn error_reply(&mut self, line: Cow<'static, [u8]>) -> CallError {
+        // It may stem from a limit, which a replica does not have.
+        self.is_repeatable = false;
         if let Some(caught) = self.uncounted_error.replace(line.clone()) {
             self.executor.local.stats.count_error(&caught);
         }
@@ -189,6 +213,12 @@ impl<'a> ScriptHost<'a> {
             Some("ERR This Redis command is not allowed from script")
         } else if self.is_read_only && flags.intersects(WRITE | REPLICATES) {
             Some("ERR Write commands are not allowed from read-only scripts.")
+        } else if let Some(refusal) = self.executor.view.write_refusal()
+            && flags.contains(WRITE)
+            && !self.has_written
+            && !self.executor.is_following
+        {
+            Some(refusal)
         } else if self.is_deterministic && self.has_seen_random && flags.contains(WRITE) {
             Some(WRITE_AFTER_RANDOM)
         } else {
@@ -356,8 +386,11 @@ impl Host for ScriptHost<'_> {
             self.has_seen_random = true;
             self.executor.last_time_seen_us = self.executor.db.now_us();
         }
-        if self.is_deterministic && flags.contains(UNORDERED) {
-            out.sort_strings();
+        if self.is_deterministic {
+            self.is_repeatable = self.is_repeatable && is_repeatable(row);
+            if flags.contains(UNORDERED) && !out.sort_strings() {
+                self.is_repeatable = false;
+            }
         }
         Ok(())
     }
@@ -408,7 +441,12 @@ impl Host for ScriptHost<'_> {
         }
     }
 
+    fn note_unrepeatable(&mut self) {
+        self.is_repeatable = false;
+    }
+
     fn replicate_commands(&mut self) -> bool {
+        self.is_repeatable = false;
         self.is_deterministic &= self.has_written;
         !self.is_deterministic
     }
@@ -424,6 +462,7 @@ impl Host for ScriptHost<'_> {
     }
 
     fn acl_check(&mut self, args: &[&[u8]]) -> Result<bool, CallError> {
+        self.is_repeatable = false;
         match self.catalog.find(args) {
             Ok((index, row)) => Ok(self.caller.pass.check(index, &row.spec, args).is_ok()),
             Err(Unmatched::Arity(_)) => {

@@ -63,7 +63,11 @@ impl Executor {
         }
         drop(order);
         self.change_code(caller, script.body().len() + COMMAND_BYTES, |executor| {
-            let max_bytes = executor.view.settings.script_registry_size;
+            let max_bytes = if pins && executor.is_following {
+                usize::MAX / 2
+            } else {
+                executor.view.settings.script_registry_size
+            };
             match executor.shard.engine().registry.add(tenant.id, entry, pins, max_bytes) {
                 Admission::Refused => return Ok(false),
                 Admission::KeptByEvicting => tenant.update(|state| state.code_epoch += 1),

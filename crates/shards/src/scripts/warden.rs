@@ -71,6 +71,8 @@ pub(crate) struct Warden {
     /// The script is to stop, so the command that it is in may skip the rest of its work.
     pub(crate) is_called_off: Rc<Cell<bool>>,
     reason: Cell<Option<CommandError>>,
+    /// It runs a primary's scripts, which nothing but a shutdown may stop.
+    pub(crate) is_exempt: Cell<bool>,
 }
 
 impl Warden {
@@ -106,6 +108,9 @@ impl Warden {
             }
             self.kill_flag_seen.set(Some(kill_flag));
         }
+        if self.is_exempt.get() {
+            return None;
+        }
         if matches!(code, Code::LoadLibrary) && now - started > LOAD_TIMEOUT {
             return Some("ERR FUNCTION LOAD timeout".into());
         }
@@ -121,7 +126,10 @@ impl Warden {
 
     /// Follows every suspension. Shows the script, if that is what runs, to `SCRIPT RUNNING` and `SCRIPT KILL`.
     pub(crate) fn inspect(&self, shard: &Shard, local: &Local, held: SliceSet, now: Moment) {
-        let Some(Subject { code, client, started }) = self.subject.get() else { return };
+        let Some(Subject { code, client, started }) = self.subject.get().filter(|_| !self.is_exempt.get())
+        else {
+            return;
+        };
         let (tenant, settings) = (&local.tenant, &local.view().settings);
         let run = self.run.take().unwrap_or_else(|| {
             tenant.runs.add(Run {

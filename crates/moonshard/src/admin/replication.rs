@@ -1,0 +1,295 @@
+//! The commands that replicas send, and those that change or wait on a tenant's role.
+
+use std::time::Duration;
+
+use commands::parse::parse_i64;
+use replication::{Address, FailoverPlan, Host, OWN_CAPABILITY, Peer, Request, Role};
+use shards::{DEMOTED, Link};
+
+use super::prelude::*;
+use crate::replicating::{Enlistment, Replicator};
+
+/// Well within the least `repl-timeout`.
+const ROSTER_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
+    let row = |name, arity, flags, handler| {
+        Command::new(name, arity, flags, Keys::None, with_server(server, handler))
+    };
+    let (guarded, shared) = (ADMIN | OPERATOR | FAILOVER, server.clone());
+    let replconf = Action::wire(move |context, args, out| replconf(&shared, context, args, out));
+    vec![
+        row("replicaof", AtLeast(3), guarded | ALL_SLICES, replicaof),
+        row("slaveof", AtLeast(3), guarded | ALL_SLICES, replicaof),
+        row("failover", AtLeast(1), guarded, failover),
+        row("psync", AtLeast(3), guarded | NO_MULTI, psync),
+        Command::new("replconf", AtLeast(1), ADMIN, Keys::None, replconf),
+        row("role", Exactly(1), FAST | DANGEROUS, super::replication_info::role),
+        row("wait", Exactly(3), NONE, wait),
+        // All that it would write is stored as it changes.
+        row("config|rewrite", Exactly(2), guarded, |_, _, _, out| Ok(out.ok()))
+            .help("", "Succeed. Roles, tenants and users are stored as they change."),
+    ]
+}
+
+pub(super) fn replicator(server: &Server, context: &Context<'_>) -> Result<Arc<Replicator>, CommandError> {
+    server.replication.of(context.tenant()).ok_or("ERR this tenant has been dropped".into())
+}
+
+fn address(host: &[u8], port: &[u8]) -> Result<Address, CommandError> {
+    let port = parse_i64(port).ok().and_then(|port| port.try_into().ok()).ok_or("ERR Invalid master port")?;
+    let host =
+        str::from_utf8(host).ok().filter(|host| Address::is_host(host)).ok_or("ERR Invalid master host")?;
+    Ok(Address { host: host.into(), port })
+}
+
+fn replicaof(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let is_promotion = is(args[1], "no") && is(args[2], "one");
+    let role = if is_promotion { Role::Primary } else { Role::Replica(address(args[1], args[2])?) };
+    if let Role::Replica(primary) = &role
+        && !context.caller.is_operator()
+        && !server.config().replication_peers.allows(primary)
+    {
+        return Err("NOPERM only an operator may name a primary that is not among replication-peers".into());
+    }
+    match args[3..] {
+        [] => {}
+        [word] if is(word, "all") => return change_all_roles(server, context, role),
+        _ => {
+            return Err(
+                CommandError::arity(if is(args[0], "slaveof") { "slaveof" } else { "replicaof" }).into()
+            );
+        }
+    }
+    let replicator = replicator(server, context)?;
+    context.stand_alone()?;
+    if replicator.is_failing_over() {
+        return Err("ERR REPLICAOF not allowed while failing over.".into());
+    }
+    if replicator.role() == role {
+        out.status(if is_promotion { b"OK" } else { b"OK Already connected to specified master" });
+        return Ok(());
+    }
+    let (change, host, stored) = (replicator.begin_change()?, replicator.host().clone(), role.clone());
+    let outcome =
+        context.wait_in_place(server.replication.runtime.spawn_blocking(move || host.store_role(&stored)));
+    outcome
+        .unwrap_or_else(|error| Err(error.into()))
+        .map_err(|error| format!("ERR the role cannot be stored: {error}"))?;
+    context.tenant().set_replica(!is_promotion);
+    change.take_role(role);
+    out.ok();
+    Ok(())
+}
+
+/// One tenant after another, whether or not the client stays. The reply is the first error, if there is any.
+fn change_all_roles(server: &Server, context: &mut Context<'_>, role: Role) -> Outcome {
+    if !context.caller.is_operator() {
+        return Err("NOPERM only an operator may change the roles of all tenants".into());
+    }
+    if !context.may_wait() {
+        return Err("ERR the roles of all tenants cannot change inside a transaction".into());
+    }
+    let replicators = server.replication.all();
+    let done = server.replication.runtime.spawn(async move {
+        let (mut out, mut failure) = (RespWriter::default(), None);
+        for replicator in replicators.iter().filter(|replicator| replicator.role() != role) {
+            let problem = match replicator.change_role_if(role.clone(), |it| !it.is_failing_over()).await {
+                Ok(true) => continue,
+                Ok(false) => "ERR REPLICAOF not allowed while failing over.".into(),
+                Err(line) => line,
+            };
+            failure.get_or_insert(format!("{problem} (tenant '{}')", replicator.host().tenant_name()));
+        }
+        match failure {
+            Some(line) => out.error(line.as_bytes()),
+            None => out.ok(),
+        }
+        out
+    });
+    context.caller.wait_briefly(async { done.await.unwrap_or_default() });
+    Ok(())
+}
+
+fn failover(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let (replicator, mut plan, mut words) =
+        (replicator(server, context)?, FailoverPlan::default(), &args[1..]);
+    if matches!(words, [word] if is(word, "abort")) {
+        return if replicator.abort_failover() {
+            Ok(out.ok())
+        } else {
+            Err("ERR No failover in progress.".into())
+        };
+    }
+    while !words.is_empty() {
+        words = match words {
+            [word, time, rest @ ..] if is(word, "timeout") && plan.timeout.is_none() => {
+                let time_ms = u64::try_from(parse_i64(time)?).ok().filter(|&time_ms| time_ms > 0);
+                plan.timeout = Some(Duration::from_millis(
+                    time_ms.ok_or("ERR FAILOVER timeout must be greater than 0")?,
+                ));
+                rest
+            }
+            [word, host, port, rest @ ..] if is(word, "to") && plan.target.is_none() => {
+                parse_i64(port)?;
+                plan.target = Some(address(host, port)?);
+                rest
+            }
+            [word, rest @ ..] if is(word, "force") && !plan.is_forced => {
+                plan.is_forced = true;
+                rest
+            }
+            _ => return Err(CommandError::Syntax.into()),
+        };
+    }
+    replicator.begin_failover(plan)?;
+    out.ok();
+    Ok(())
+}
+
+fn wait(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let replicator = replicator(server, context)?;
+    if !replicator.is_primary() {
+        return Err(
+            "ERR WAIT cannot be used with replica instances. Please also note that writes to replicas are \
+                    just local and are not propagated."
+                .into(),
+        );
+    }
+    let wanted = usize::try_from(parse_i64(args[1])?).unwrap_or(0);
+    let timeout_ms = parse_i64(args[2]).map_err(|_| "ERR timeout is not an integer or out of range")?;
+    let timeout = match u64::try_from(timeout_ms).map_err(|_| "ERR timeout is negative")? {
+        0 => Duration::MAX,
+        timeout_ms => Duration::from_millis(timeout_ms),
+    };
+    context.record_commits();
+    let count = replicator.replicas_up_to_date();
+    if count >= wanted || !context.may_wait() {
+        out.count(count);
+        return Ok(());
+    }
+    let (counted, mut reply) =
+        (replicator.wait(wanted, tokio::time::sleep(timeout)), RespWriter::new(out.protocol()));
+    context.caller.wait = Some(Box::pin(async move {
+        match counted.await {
+            Some(count) => reply.count(count),
+            None => reply.error(DEMOTED.as_bytes()),
+        }
+        reply
+    }));
+    Ok(())
+}
+
+/// What a connection has said with `REPLCONF`.
+#[derive(Clone, Default)]
+struct Handshake {
+    ip: Option<String>,
+    port: u16,
+    is_kin: bool,
+    wants_copy_only: bool,
+    /// An operator's choice of another tenant than its own.
+    tenant: Option<String>,
+}
+
+fn handshake(context: &Context<'_>) -> Handshake {
+    context.caller.attachment.as_ref().and_then(|any| any.downcast_ref()).cloned().unwrap_or_default()
+}
+
+fn replconf(
+    server: &Arc<Server>,
+    context: &mut Context<'_>,
+    args: &[&[u8]],
+    out: &mut RespWriter,
+) -> Outcome {
+    let (pairs, []) = args[1..].as_chunks() else { return Err(CommandError::Syntax.into()) };
+    let (mut said, mut reply) = (handshake(context), "OK".to_owned());
+    for &[name, value] in pairs {
+        match &name.to_ascii_lowercase()[..] {
+            b"listening-port" => {
+                said.port = parse_i64(value)?.try_into().map_err(|_| CommandError::NotInteger)?
+            }
+            b"ip-address" => said.ip = Some(address(value, b"0")?.host),
+            b"capa" => said.is_kin |= is(value, OWN_CAPABILITY),
+            b"rdb-only" => said.wants_copy_only = parse_i64(value)? != 0,
+            b"version" => {}
+            // Only a link has an answer to these.
+            b"ack" | b"getack" => return Ok(()),
+            b"tenant" => {
+                reply = pick_tenant(server, context, &printable(value))?;
+                said.tenant = Some(reply.clone());
+            }
+            b"roster" => return send_roster(server, context, parse_i64(value)? as u64),
+            _ => return Err(format!("ERR Unrecognized REPLCONF option: {}", printable(name)).into()),
+        }
+    }
+    context.caller.attachment = Some(Box::new(said));
+    out.status(reply.as_bytes());
+    Ok(())
+}
+
+/// The tenant whose stream a replica will get, if its own is called `name`. Only an operator has a choice.
+fn pick_tenant(server: &Server, context: &Context<'_>, name: &str) -> Result<String, CommandError> {
+    let roster = server.roster();
+    if !context.caller.is_operator() || roster.sole_tenant().is_some() {
+        return Ok(context.tenant().name().into());
+    }
+    roster.member(name).map(|_| name.into()).ok_or("NOTENANT there is no such tenant".into())
+}
+
+/// Replies with the tenants and users once their version is another than `known`, or after a while with nothing.
+fn send_roster(server: &Arc<Server>, context: &mut Context<'_>, known: u64) -> Outcome {
+    if !context.caller.is_operator() || !context.may_wait() {
+        return Err("NOPERM only an operator may follow a whole node, and not inside a transaction".into());
+    }
+    let (server, mut version) = (server.clone(), server.replication.roster_version.subscribe());
+    context.caller.wait_briefly(async move {
+        let (mut out, mut text) = (RespWriter::default(), String::new());
+        if tokio::time::timeout(ROSTER_WAIT, version.wait_for(|&version| version != known)).await.is_ok() {
+            let listed =
+                server.replication.runtime.clone().spawn_blocking(move || toml::to_string(&server.listing()));
+            text = listed.await.ok().and_then(Result::ok).unwrap_or_default();
+        }
+        out.text(&text);
+        out
+    });
+    Ok(())
+}
+
+fn psync(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    let (id, next) = (printable(args[1]).into(), parse_i64(args[2])?);
+    let takes_over = args.get(3).is_some_and(|word| is(word, "failover"));
+    enlist(server, context, Request::Resume { id, next, takes_over }, out)
+}
+
+/// Whether a `SYNC` is to be followed by the stream.
+pub(super) fn wants_stream(context: &Context<'_>) -> bool {
+    context.caller.may_fail_over() && !handshake(context).wants_copy_only
+}
+
+/// Has the connection handed to replication, once its earlier replies have left.
+pub(super) fn enlist(
+    server: &Server,
+    context: &mut Context<'_>,
+    request: Request,
+    out: &mut RespWriter,
+) -> Outcome {
+    let said = handshake(context);
+    let replicator = match said.tenant.filter(|_| context.caller.is_operator()) {
+        Some(name) => server.replication.named(&name).ok_or("NOTENANT there is no such tenant")?,
+        None => replicator(server, context)?,
+    };
+    let tenant = replicator.host().tenant.clone();
+    if let Some(reason) = tenant.unavailable() {
+        return Err(reason.line().to_owned().into());
+    }
+    let user = context.caller.user().cloned();
+    context.enter(&tenant, user.as_ref(), out)?;
+    let client = &context.caller.client;
+    let ip = client.address.rsplit_once(':').map_or("", |(ip, _)| ip.trim_matches(['[', ']']));
+    let address = Address { host: said.ip.unwrap_or_else(|| ip.into()), port: said.port };
+    client.labels().link = Some(Link::Replica);
+    let enlistment = Enlistment { replicator, peer: Peer { address, is_kin: said.is_kin }, request };
+    context.caller.attachment = Some(Box::new(enlistment));
+    context.caller.is_closing = true;
+    Ok(())
+}

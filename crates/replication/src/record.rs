@@ -1,0 +1,92 @@
+//! A commit on its way to the stream. Shard threads encode records in parallel, and leave open whatever depends
+//! on their order: whether a `SELECT` is needed, and whether a script goes as itself.
+
+use keyspace::Effect;
+
+const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
+const SCRIPT_FLUSH: &[u8] = b"*2\r\n$6\r\nSCRIPT\r\n$5\r\nFLUSH\r\n";
+/// How the engine describes a body that `EVAL` has cached.
+const SCRIPT_CACHE: &[u8] = b"*3\r\n$6\r\nSCRIPT\r\n$5\r\nCACHE\r\n";
+/// How the stream does. To Redis it is a question with no effect, where `SCRIPT LOAD` would pin the body.
+const CACHED_BODY: &[u8] = b"*4\r\n$6\r\nSCRIPT\r\n$6\r\nEXISTS\r\n$5\r\nCACHE\r\n";
+const HEADER_BYTES: usize = 3 + size_of::<usize>();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Effects,
+    /// Effects, of which one is `SCRIPT FLUSH`.
+    Flush,
+    /// Nothing but a body that `EVAL` has cached.
+    CachedBody,
+    /// An `EVAL` or `EVALSHA` that may stand for the next record.
+    Call,
+}
+
+pub(crate) struct Record<'a> {
+    pub(crate) kind: Kind,
+    /// The database that it expects to be selected, and the one that it leaves selected.
+    pub(crate) databases: [u8; 2],
+    pub(crate) bytes: &'a [u8],
+}
+
+pub(crate) fn select(database: u8, mut write: impl FnMut(&[u8])) {
+    write(if database < 10 { b"*2\r\n$6\r\nSELECT\r\n$1\r\n" } else { b"*2\r\n$6\r\nSELECT\r\n$2\r\n" });
+    write(itoa::Buffer::new().format(database).as_bytes());
+    write(b"\r\n");
+}
+
+#[inline]
+fn header(kind: Kind, [first, last]: [u8; 2], length: usize) -> [u8; HEADER_BYTES] {
+    let mut header = [0; HEADER_BYTES];
+    header[..3].copy_from_slice(&[kind as u8, first, last]);
+    header[3..].copy_from_slice(&length.to_ne_bytes());
+    header
+}
+
+pub(crate) fn encode_call(database: u8, command: &[u8], records: &mut Vec<u8>) {
+    records.extend_from_slice(&header(Kind::Call, [database; 2], command.len()));
+    records.extend_from_slice(command);
+}
+
+/// Several effects become a transaction.
+pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mut Vec<u8>) {
+    let Some(first) = effects.next() else { return };
+    let (start, second) = (records.len(), effects.next());
+    let (mut kind, mut databases, is_transaction) = (Kind::Effects, [first.database; 2], second.is_some());
+    records.extend_from_slice(&[0; HEADER_BYTES]);
+    if is_transaction {
+        records.extend_from_slice(MULTI);
+    }
+    let mut add = |Effect { database, mut command, .. }: Effect<'_>| {
+        if std::mem::replace(&mut databases[1], database) != database {
+            select(database, |bytes| records.extend_from_slice(bytes));
+        }
+        if command == SCRIPT_FLUSH {
+            kind = Kind::Flush;
+        } else if let Some(body) = command.strip_prefix(SCRIPT_CACHE) {
+            records.extend_from_slice(CACHED_BODY);
+            (command, kind) = (body, if is_transaction { kind } else { Kind::CachedBody });
+        }
+        records.extend_from_slice(command);
+    };
+    add(first);
+    if let Some(second) = second {
+        add(second);
+        effects.for_each(add);
+        records.extend_from_slice(EXEC);
+    }
+    let header = header(kind, databases, records.len() - start - HEADER_BYTES);
+    records[start..][..HEADER_BYTES].copy_from_slice(&header);
+}
+
+#[inline]
+pub(crate) fn decode(mut records: &[u8]) -> impl Iterator<Item = Record<'_>> {
+    std::iter::from_fn(move || {
+        let (&[kind, first, last, length @ ..], rest) = records.split_first_chunk::<HEADER_BYTES>()?;
+        let bytes;
+        (bytes, records) = rest.split_at(usize::from_ne_bytes(length));
+        let kind = [Kind::Effects, Kind::Flush, Kind::CachedBody, Kind::Call][usize::from(kind)];
+        Some(Record { kind, databases: [first, last], bytes })
+    })
+}
