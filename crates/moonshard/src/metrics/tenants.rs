@@ -1,5 +1,6 @@
 //! The series by tenant. Every tenant has the same ones, whatever its clients send.
 
+use replication::{LinkState, Phase, Status};
 use shards::{Counter, ERROR_KINDS, Moment, Quota, Tenant, Totals};
 
 use super::page::{Page, Series, seconds};
@@ -25,6 +26,9 @@ pub(super) fn write(page: &mut Page, server: &Server, tenant: &Tenant, totals: &
     write_state(&mut series, tenant);
     if let Some(store) = server.persistence.store(tenant) {
         write_storage(&mut series, &store);
+    }
+    if let Some(replicator) = server.replication.of(tenant) {
+        write_replication(&mut series, &replicator.status());
     }
 }
 
@@ -62,4 +66,20 @@ fn write_storage(series: &mut Series<'_>, store: &Store) {
     series.gauge("moonshard_snapshot_age_seconds", age, "Time since the last snapshot or, with none, since the tenant was opened.");
     series.gauge("moonshard_snapshot_failed", u8::from(has_failed), "1 if the last attempt at a snapshot failed.");
     series.gauge("moonshard_journal_bytes", store.journal_bytes(), "The journal since the last snapshot, which a start must replay.");
+}
+
+#[rustfmt::skip]
+fn write_replication(series: &mut Series<'_>, status: &Status) {
+    let upstream = status.upstream.as_ref();
+    let online = || status.replicas.iter().filter(|replica| replica.phase == Phase::Online);
+    let lag_bytes = online().map(|replica| status.offset.saturating_sub(replica.offset)).max().unwrap_or(0);
+    let silence = online().map(|replica| replica.silence).chain(upstream.map(|upstream| upstream.silence)).max();
+    let is_down = upstream.is_some_and(|upstream| upstream.state != LinkState::Connected);
+    series.gauge("moonshard_replication_is_replica", u8::from(upstream.is_some()), "1 if the tenant follows a primary.");
+    series.gauge("moonshard_replication_link_down", u8::from(is_down), "1 on a replica that is not connected to its primary, or is taking a full copy.");
+    series.gauge("moonshard_replication_replicas", online().count(), "Replicas that have their copy and follow the tenant.");
+    series.gauge("moonshard_replication_offset_bytes", status.offset, "How far the replication stream has come.");
+    series.gauge("moonshard_replication_lag_bytes", lag_bytes, "What the slowest replica has not acknowledged.");
+    series.gauge("moonshard_replication_lag_seconds", silence.unwrap_or_default().as_secs_f64(), "The longest that a replica, or the primary, has now been silent. Replicas speak each second, and an idle primary each repl-ping-replica-period.");
+    series.counter("moonshard_replication_full_copies_total", status.full_syncs, "Full copies sent to replicas.");
 }
