@@ -138,7 +138,7 @@ fn series_come_and_go_with_their_tenant() {
 }
 
 #[test]
-fn a_token_guards_the_metrics_alone() {
+fn a_token_guards_all_that_could_show_a_name() {
     let daemon = Daemon::start(&["--metrics-token", "s3cret"]);
     for header in [
         "",
@@ -154,6 +154,12 @@ fn a_token_guards_the_metrics_alone() {
         &http_get_with(&daemon, "/metrics", "authorization: bearer s3cret\r\n"),
         "moonshard_build_info",
     );
+    assert_has(&http_get(&daemon, "/readyz?primary=default"), "401 Unauthorized");
+    assert_has(
+        &http_get_with(&daemon, "/readyz?primary=default", "Authorization: Bearer s3cret\r\n"),
+        "200 OK",
+    );
+    assert_has(&http_get(&daemon, "/readyz"), "200 OK");
     assert_has(&http_get(&daemon, "/healthz"), "200 OK");
     assert!(!daemon.connect().ask("CONFIG GET *").contains("s3cret"));
 }

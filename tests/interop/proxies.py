@@ -21,7 +21,7 @@ def await_port(server: Server, port: int) -> Server:
 
 
 def haproxy(servers: Servers, first: Server, second: Server, **variables: str) -> Server:
-    """`variables` are those of haproxy.cfg, such as TENANT. Both nodes count as up until their first check."""
+    """`variables` are those of haproxy.cfg, such as TENANT. Nodes count as up until their first check."""
     port = free_port()
     variables["LISTEN"] = f"{HOST}:{port}"
     for name, node in (("NODE1", first), ("NODE2", second)):

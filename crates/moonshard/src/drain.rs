@@ -101,6 +101,19 @@ impl Server {
         }
         self.enter(Phase::Ending);
         wait_until(deadline.min(Instant::now() + LAST_REPLIES), has_no_clients).await;
+
+        let replicators = self.replication.all();
+        if replicators.iter().any(|replicator| !replicator.status().replicas.is_empty()) {
+            tracing::info!("waiting for replicas");
+        }
+        for replicator in replicators {
+            if timeout_at(deadline, replicator.caught_up()).await.is_err() {
+                tracing::warn!(
+                    tenant = replicator.host().tenant.name(),
+                    "a replica has not caught up within shutdown-timeout"
+                );
+            }
+        }
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

@@ -46,13 +46,16 @@ pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, server: 
 
 async fn respond<B>(request: Request<B>, metrics: &Metrics, server: &Server) -> Response<String> {
     let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
+    let query = request.uri().query().unwrap_or_default();
     let (status, body) = match request.uri().path() {
         "/metrics" if metrics.admits(authorization) => (StatusCode::OK, metrics.scrape().await),
-        "/metrics" => {
+        // Asking after a tenant could confirm a guess at its name.
+        "/readyz" if query.is_empty() || metrics.admits(authorization) => readiness(server, query),
+        "/metrics" | "/readyz" => {
             (StatusCode::UNAUTHORIZED, "the bearer token (metrics-token) is missing or wrong\n".into())
         }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-        "/readyz" => readiness(server, request.uri().query().unwrap_or_default()),
+
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(body);
@@ -72,7 +75,14 @@ fn readiness(server: &Server, query: &str) -> (StatusCode, String) {
     let objection = match query.strip_prefix("primary=") {
         None if !query.is_empty() => return (StatusCode::BAD_REQUEST, "expected ?primary=TENANT\n".into()),
         _ if server.drain.has_reached(Phase::Unready) => Some("draining"),
-        None => server.persistence.unreadiness(),
+        None => server.persistence.unreadiness().or_else(|| {
+            server
+                .replication
+                .all()
+                .iter()
+                .any(|replicator| replicator.is_in_first_copy())
+                .then_some("copying")
+        }),
         // One answer for every reason, so that a replica looks like no tenant at all.
         Some(name) => (!takes_writes(server, name)).then_some("not primary"),
     };
@@ -83,7 +93,11 @@ fn readiness(server: &Server, query: &str) -> (StatusCode, String) {
 }
 
 fn takes_writes(server: &Server, name: &str) -> bool {
-    let roster = server.roster();
-    let declared = roster.member(name).filter(|member| member.origin.is_some());
-    declared.is_some_and(|member| member.tenant.unavailable().is_none())
+    let declared = server
+        .roster()
+        .member(name)
+        .filter(|member| member.origin.is_some())
+        .map(|member| member.tenant.clone());
+    let loaded = declared.filter(|tenant| tenant.unavailable().is_none());
+    loaded.and_then(|tenant| server.replication.of(&tenant)).is_some_and(|replicator| replicator.is_primary())
 }

@@ -1,5 +1,6 @@
 //! Primaries and replicas, each a real daemon.
 
+mod deployment;
 mod following;
 mod links;
 mod nodes;

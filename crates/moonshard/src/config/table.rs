@@ -111,6 +111,10 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("tls-key-file", tls.key_file, Path, "Its private key, in PEM"),
     setting!("tls-ca-cert-file", tls.ca_cert_file, Path, "The authorities that clients' and primaries' certificates must come from, in PEM"),
     setting!("tls-auth-clients", tls.auth_clients, CLIENT_AUTH, "Whether a client must show a certificate: yes, optional or no"),
+    setting!("tls-replication", tls.is_for_replication, Switch, "Connect to primaries with TLS"),
+    setting!("tls-client-cert-file", tls.client_cert_file, Path, "The certificate to show a primary, if not tls-cert-file"),
+    setting!("tls-client-key-file", tls.client_key_file, Path, "Its private key"),
+    setting!("tls-primary-name", tls.primary_name, Plain, "The name that a primary's certificate must have, if not its host in REPLICAOF"),
 
     setting!("cpu-weight", tenant.cpu_weight, Integer(1..=1000), "A tenant's share of the CPU when others are busy too"),
     setting!("max-requests-per-second", tenant.max_requests_per_second, Integer(0..=100_000_000), "Requests past this rate are refused. 0 is no limit"),

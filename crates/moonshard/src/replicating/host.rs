@@ -16,6 +16,7 @@ use tokio::net::TcpStream;
 use crate::persistence::Store;
 use crate::server::Server;
 use crate::tenancy::DEFAULT;
+use crate::transport::Stream;
 
 const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
 
@@ -27,10 +28,14 @@ pub(crate) struct TenantHost {
 }
 
 /// Opens every connection that a replica makes.
-pub(super) async fn connect(_server: &Server, primary: &Address) -> io::Result<TcpStream> {
+pub(super) async fn connect(server: &Server, primary: &Address) -> io::Result<Stream> {
     let socket = TcpStream::connect((&*primary.host, primary.port)).await?;
     socket.set_nodelay(true)?;
-    Ok(socket)
+    let connector = server.tls.read().connector.clone();
+    match connector {
+        Some(connector) => connector.connect(&primary.host, socket).await,
+        None => Ok(Stream::Plain(socket)),
+    }
 }
 
 impl TenantHost {
@@ -47,7 +52,7 @@ impl TenantHost {
 }
 
 impl Host for TenantHost {
-    type Socket = TcpStream;
+    type Socket = Stream;
     type Applier = Link;
     type Loaded = storage::Contents;
 
@@ -65,7 +70,8 @@ impl Host for TenantHost {
             .roster()
             .member(self.tenant.name())
             .and_then(|member| Some(member.door.as_ref()?.port));
-        own.unwrap_or_else(|| self.server.config().port)
+        let config = self.server.config();
+        config.tls.announced_port().or(own).unwrap_or(config.port)
     }
 
     /// What all tenants share, a login or `--replicaof`, must not bring one tenant another's data.

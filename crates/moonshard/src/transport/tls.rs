@@ -1,17 +1,20 @@
 //! Turns the TLS settings and their files into what accepts clients and what connects to a primary.
 
 use std::fmt::Display;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{RootCertStore, ServerConfig};
-use tokio_rustls::TlsAcceptor;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+use super::Stream;
 use crate::config::ConfigError;
 
 const VERSIONS: &str = "ring has ciphers for TLS 1.2 and 1.3";
@@ -34,25 +37,37 @@ pub struct Settings {
     pub key_file: PathBuf,
     pub ca_cert_file: PathBuf,
     pub auth_clients: ClientAuth,
+    pub is_for_replication: bool,
+    pub client_cert_file: PathBuf,
+    pub client_key_file: PathBuf,
+    /// Empty for the host that is connected to.
+    pub primary_name: String,
 }
 
 impl Settings {
     pub(crate) fn is_used(&self) -> bool {
-        self.accepts()
+        self.accepts() || self.is_for_replication
     }
 
     fn accepts(&self) -> bool {
         self.port.is_some() || self.is_on_every_port
     }
 
+    /// The port to announce to a primary in place of a plain one, since whoever learns it will use TLS too.
+    pub(crate) fn announced_port(&self) -> Option<u16> {
+        self.port.filter(|_| self.is_for_replication && !self.is_on_every_port)
+    }
+
     /// Reads the files.
     pub(crate) fn load(&self) -> Result<Tls, ConfigError> {
-        Ok(Tls { acceptor: self.accepts().then(|| self.acceptor()).transpose()? })
+        Ok(Tls {
+            acceptor: self.accepts().then(|| self.acceptor()).transpose()?,
+            connector: self.is_for_replication.then(|| self.connector()).transpose()?,
+        })
     }
 
     fn acceptor(&self) -> Result<TlsAcceptor, ConfigError> {
-        let identity =
-            identity(File("tls-cert-file", &self.cert_file), File("tls-key-file", &self.key_file))?;
+        let identity = self.own_identity()?;
         let verifier = match self.auth_clients {
             ClientAuth::Off => WebPkiClientVerifier::no_client_auth(),
             auth => {
@@ -74,6 +89,36 @@ impl Settings {
         Ok(Arc::new(config).into())
     }
 
+    fn connector(&self) -> Result<Connector, ConfigError> {
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect(VERSIONS)
+            .with_root_certificates(self.authorities_file().authorities("for tls-replication")?);
+        let (chain, key) = (
+            File("tls-client-cert-file", &self.client_cert_file),
+            File("tls-client-key-file", &self.client_key_file),
+        );
+        let config = if chain.is_given() || key.is_given() {
+            builder.with_client_cert_resolver(identity(chain, key)?)
+        } else if self.cert_file.as_os_str().is_empty() {
+            builder.with_no_client_auth()
+        } else {
+            builder.with_client_cert_resolver(self.own_identity()?)
+        };
+        let name = (!self.primary_name.is_empty())
+            .then(|| ServerName::try_from(self.primary_name.clone()))
+            .transpose()
+            .map_err(|problem| ConfigError {
+                place: "tls-primary-name".into(),
+                problem: problem.to_string(),
+            })?;
+        Ok(Connector { tls: Arc::new(config).into(), name })
+    }
+
+    fn own_identity(&self) -> Result<Arc<SingleCertAndKey>, ConfigError> {
+        identity(File("tls-cert-file", &self.cert_file), File("tls-key-file", &self.key_file))
+    }
+
     fn authorities_file(&self) -> File<'_> {
         File("tls-ca-cert-file", &self.ca_cert_file)
     }
@@ -83,6 +128,21 @@ impl Settings {
 #[derive(Default)]
 pub(crate) struct Tls {
     pub(crate) acceptor: Option<TlsAcceptor>,
+    pub(crate) connector: Option<Connector>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Connector {
+    tls: TlsConnector,
+    name: Option<ServerName<'static>>,
+}
+
+impl Connector {
+    pub(crate) async fn connect(self, host: &str, socket: TcpStream) -> io::Result<Stream> {
+        let name =
+            self.name.map_or_else(|| ServerName::try_from(host.to_owned()), Ok).map_err(io::Error::other)?;
+        Ok(Stream::Tls(Box::new(self.tls.connect(name, socket).await?.into())))
+    }
 }
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but a C compiler is all that it needs")]
@@ -105,13 +165,17 @@ fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, Con
 struct File<'a>(&'static str, &'a Path);
 
 impl File<'_> {
+    fn is_given(self) -> bool {
+        !self.1.as_os_str().is_empty()
+    }
+
     fn error(self, problem: impl Display) -> ConfigError {
         ConfigError { place: self.0.into(), problem: format!("{}: {problem}", self.1.display()) }
     }
 
     /// `need` says when the setting must be given.
     fn read(self, need: &str) -> Result<Vec<u8>, ConfigError> {
-        if self.1.as_os_str().is_empty() {
+        if !self.is_given() {
             return Err(ConfigError { place: self.0.into(), problem: format!("it must be set {need}") });
         }
         // A pipe or a device might never end.
