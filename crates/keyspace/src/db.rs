@@ -11,11 +11,12 @@ use fastrand::Rng;
 use crate::edit::Edit;
 use crate::effects::Effects;
 use crate::events::{Event, Events};
+use crate::locate::Locator;
 use crate::record::Record;
 use crate::router::{Router, SliceSet};
 use crate::settings::Settings;
 use crate::slice::{DATABASES, Slice};
-use crate::table::{KeyHash, Table};
+use crate::table::Table;
 use crate::undo::{Log, Site};
 use crate::value::Kind;
 
@@ -48,6 +49,7 @@ pub struct Counts {
 pub struct Db {
     pub(crate) slices: Vec<Option<Box<Slice>>>,
     router: Router,
+    locator: Locator,
     attached: SliceSet,
     touched: Cell<SliceSet>,
     pub(crate) database: u8,
@@ -77,6 +79,7 @@ impl Db {
         Self {
             slices: std::iter::repeat_with(|| None).take(router.slices()).collect(),
             router,
+            locator: Locator::default(),
             attached: SliceSet::EMPTY,
             touched: Cell::default(),
             database: 0,
@@ -108,12 +111,18 @@ impl Db {
     /// Turns an unused view to another tenant with as many slices.
     pub fn set_router(&mut self, router: Router) {
         assert!(self.attached.is_empty() && router.slices() == self.slices.len());
-        self.router = router;
+        (self.router, self.locator) = (router, Locator::default());
     }
 
     #[inline]
     pub fn router(&self) -> Router {
         self.router
+    }
+
+    /// What the router says, and quicker if the key is about to be used.
+    #[inline]
+    pub fn slice_of(&self, key: &[u8]) -> usize {
+        self.locator.locate(self.router, key).0
     }
 
     #[inline]
@@ -295,7 +304,8 @@ impl Db {
     /// Looks a key up without counting it as a use.
     #[inline]
     pub fn peek(&self, key: &[u8]) -> Option<&Record> {
-        let record = self.slice(self.router.slice_of(key)).table(self.database).get(KeyHash::of(key), key)?;
+        let (slice, hash) = self.locator.locate(self.router, key);
+        let record = self.slice(slice).table(self.database).get(hash, key)?;
         self.unless_expired(record)
     }
 
@@ -339,8 +349,9 @@ impl Db {
     /// Opens a key, present or not, for changes.
     #[inline]
     pub(crate) fn edit<'a>(&'a mut self, key: &'a [u8]) -> Edit<'a> {
-        let site = Site { slice: self.router.slice_of(key) as u8, database: self.database };
-        Edit::open(self, site, key)
+        let (slice, hash) = self.locator.locate(self.router, key);
+        let site = Site { slice: slice as u8, database: self.database };
+        Edit::open_hashed(self, site, key, hash)
     }
 
     #[inline]

@@ -24,7 +24,11 @@ impl<'a> Edit<'a> {
     /// An expired key is removed first.
     #[inline]
     pub(crate) fn open(db: &'a mut Db, site: Site, key: &'a [u8]) -> Self {
-        let hash = KeyHash::of(key);
+        Self::open_hashed(db, site, key, KeyHash::of(key))
+    }
+
+    #[inline]
+    pub(crate) fn open_hashed(db: &'a mut Db, site: Site, key: &'a [u8], hash: KeyHash) -> Self {
         let place = db.slice(site.slice.into()).table(site.database).find(hash, key);
         let mut edit = Self { db, site, key, hash, place };
         match edit.record() {

@@ -24,6 +24,7 @@ mod intake;
 mod keys;
 mod large;
 mod list;
+mod locate;
 mod packed;
 mod record;
 mod router;

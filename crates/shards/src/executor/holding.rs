@@ -31,7 +31,7 @@ impl Executor {
             return router.all();
         }
         let mut slices = SliceSet::EMPTY;
-        spec.keys.for_each(args, |index| slices |= SliceSet::only(router.slice_of(args[index])));
+        spec.keys.for_each(args, |index| slices |= SliceSet::only(self.db.slice_of(args[index])));
         slices
     }
 
@@ -84,8 +84,7 @@ impl Executor {
     /// The slices of these keys.
     #[inline]
     pub(crate) fn slices_of(&self, keys: &[&[u8]]) -> SliceSet {
-        keys.iter()
-            .fold(SliceSet::EMPTY, |slices, key| slices | SliceSet::only(self.db.router().slice_of(key)))
+        keys.iter().fold(SliceSet::EMPTY, |slices, key| slices | SliceSet::only(self.db.slice_of(key)))
     }
 
     pub(crate) fn take(&mut self, index: usize, jumps_inbox: bool) -> Result<(), Obstacle> {

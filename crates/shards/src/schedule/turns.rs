@@ -15,6 +15,9 @@ use tokio::sync::{Notify, oneshot};
 
 pub(crate) const TIME_SLICE: Duration = Duration::from_micros(250);
 const SLICE_NANOS: i64 = TIME_SLICE.as_nanos() as i64;
+/// Resting earns a head start. A busy tenant with few connections has gaps between its requests, which
+/// it must be able to make up for, but a long rest must not buy it the thread for long.
+const MAX_HEAD_START_NANOS: u64 = 64 * SLICE_NANOS as u64;
 
 thread_local! {
     /// How often the thread has run out of work.
@@ -77,8 +80,7 @@ impl Turns {
     }
 
     fn line_up(&self, account: Rc<Account>) {
-        // Resting earns a head start of a few slices, which covers a busy client's round trip, and no more.
-        let earliest = self.virtual_time.get().saturating_sub(4 * SLICE_NANOS as u64);
+        let earliest = self.virtual_time.get().saturating_sub(MAX_HEAD_START_NANOS);
         account.virtual_time.update(|time| time.max(earliest));
         self.arrivals.update(|count| count + 1);
         self.line.borrow_mut().insert((account.virtual_time.get(), self.arrivals.get()), account);

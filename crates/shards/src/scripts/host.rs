@@ -384,7 +384,9 @@ impl Host for ScriptHost<'_> {
         }
         if flags.contains(RANDOM) {
             self.has_seen_random = true;
-            self.executor.last_time_seen_us = self.executor.db.now_us();
+            if row.spec.name == "time" {
+                self.executor.last_time_seen_us = self.executor.db.now_us();
+            }
         }
         if self.is_deterministic {
             self.is_repeatable = self.is_repeatable && is_repeatable(row);
