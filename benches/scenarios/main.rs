@@ -8,6 +8,7 @@ mod latency;
 mod load;
 mod memory;
 mod persistence;
+mod replication;
 mod report;
 mod scale;
 mod scrapes;
@@ -35,6 +36,7 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("weights", "how two busy tenants share the CPU", tenants::weights),
     ("crowds", "the cost of 10,000 idle tenants, and the throughput of 1,000 active ones", tenants::crowds),
     ("scrapes", "what a scrape of many tenants takes, and whether it delays a script", scrapes::run),
+    ("replication", "what a replica costs its primary, and whether it keeps up", replication::run),
     ("journal", "the scripts with appendonly yes and everysec", persistence::journal),
     ("loading", "a start on ten million keys, or as many as given", persistence::loading),
     ("snapshot", "latency and memory while a snapshot is taken under writes", persistence::snapshot),

@@ -26,8 +26,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         Command::new("replconf", AtLeast(1), ADMIN, Keys::None, replconf),
         row("role", Exactly(1), FAST | DANGEROUS, super::replication_info::role),
         row("wait", Exactly(3), NONE, wait),
-        // All that it would write is stored as it changes.
-        row("config|rewrite", Exactly(2), guarded, |_, _, _, out| Ok(out.ok()))
+        row("config|rewrite", Exactly(2), guarded, rewrite)
             .help("", "Succeed. Roles, tenants and users are stored as they change."),
     ]
 }
@@ -41,6 +40,11 @@ fn address(host: &[u8], port: &[u8]) -> Result<Address, CommandError> {
     let host =
         str::from_utf8(host).ok().filter(|host| Address::is_host(host)).ok_or("ERR Invalid master host")?;
     Ok(Address { host: host.into(), port })
+}
+
+fn rewrite(_: &Server, _: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    out.ok();
+    Ok(())
 }
 
 fn replicaof(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
@@ -115,11 +119,7 @@ fn failover(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mu
     let (replicator, mut plan, mut words) =
         (replicator(server, context)?, FailoverPlan::default(), &args[1..]);
     if matches!(words, [word] if is(word, "abort")) {
-        return if replicator.abort_failover() {
-            Ok(out.ok())
-        } else {
-            Err("ERR No failover in progress.".into())
-        };
+        return replicator.abort_failover().then(|| out.ok()).ok_or("ERR No failover in progress.".into());
     }
     while !words.is_empty() {
         words = match words {

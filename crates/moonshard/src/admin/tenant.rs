@@ -12,7 +12,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         Command::new(name, arity, ADMIN | OPERATOR, Keys::None, with_server(server, handler))
     };
     let changes = |name, arity, handler: Change| {
-        Command::new(name, arity, ADMIN | OPERATOR | NO_MULTI, Keys::None, deferred(server, handler))
+        Command::new(name, arity, ADMIN | OPERATOR | NO_MULTI | SECRET, Keys::None, deferred(server, handler))
     };
     vec![
         shows("tenant|list", Exactly(2), list).help("", "Name the tenants."),
