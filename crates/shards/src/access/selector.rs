@@ -35,7 +35,7 @@ impl Denial<'_> {
         let command = spec.name.trim_end_matches('|');
         let deed = match self {
             Self::Operator if spec.flags.contains(commands::flags::FAILOVER) => {
-                format!("run the '{command}' command, which needs the failover permission")
+                format!("run the '{command}' command, which is for operators and failover users")
             }
             Self::Operator => format!("run the '{command}' command, which is for operators"),
             Self::Command => format!("run the '{command}' command"),
