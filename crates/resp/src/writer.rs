@@ -3,6 +3,9 @@
 use crate::number::DoubleText;
 use crate::{Protocol, Reply};
 
+/// Strings up to this long are written without a call.
+const MAX_SHORT_BYTES: usize = 32;
+
 /// Encoded replies on their way to a client.
 #[derive(Debug)]
 pub struct RespWriter {
@@ -104,6 +107,29 @@ impl RespWriter {
         self.bytes.extend_from_slice(b"\r\n");
     }
 
+    /// Makes room once, and fills it with moves of fixed sizes.
+    #[inline]
+    fn short_bulk(&mut self, text: &[u8]) {
+        const ROOM: usize = "$00\r\n".len() + MAX_SHORT_BYTES + "\r\n".len();
+        let (start, len) = (self.bytes.len(), text.len());
+        self.bytes.extend_from_slice(&[b'$'; ROOM]);
+        let room = &mut self.bytes[start..][..ROOM];
+        let digits = 1 + usize::from(len >= 10);
+        room[1] = b'0' + len as u8 / 10;
+        room[digits..][..3].copy_from_slice(&[b'0' + len as u8 % 10, b'\r', b'\n']);
+        let body = &mut room[digits + 3..];
+        match len {
+            16.. => copy_ends::<16>(body, text),
+            8.. => copy_ends::<8>(body, text),
+            4.. => copy_ends::<4>(body, text),
+            2.. => copy_ends::<2>(body, text),
+            1 => body[0] = text[0],
+            0 => {}
+        }
+        body[len..][..2].copy_from_slice(b"\r\n");
+        self.bytes.truncate(start + digits + len + 5);
+    }
+
     /// Writes a line whose text may come from a user, and so may try to end it early.
     fn guarded_line(&mut self, kind: u8, text: &[u8]) {
         if self.is_full() {
@@ -113,6 +139,14 @@ impl RespWriter {
         self.bytes.push(kind);
         self.bytes.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
         self.bytes.extend_from_slice(b"\r\n");
+    }
+}
+
+/// Copies a text of from `N` to twice as many bytes.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], text: &[u8]) {
+    for at in [0, text.len() - N] {
+        to[at..][..N].copy_from_slice(&text[at..][..N]);
     }
 }
 
@@ -152,6 +186,9 @@ impl Reply for RespWriter {
     fn bulk(&mut self, bytes: &[u8]) {
         if self.is_full() {
             return;
+        }
+        if bytes.len() <= MAX_SHORT_BYTES {
+            return self.short_bulk(bytes);
         }
         self.header(b'$', bytes.len());
         self.bytes.reserve(bytes.len() + 2);
@@ -241,6 +278,15 @@ mod tests {
         for value in [0, 9, 10, 99, 100, -1, i64::MAX, i64::MIN] {
             let expected = format!(":{value}\r\n");
             check(|out| out.integer(value), &expected, &expected);
+        }
+    }
+
+    #[test]
+    fn strings_of_every_length() {
+        for len in 0..=100 {
+            let text: String = ('!'..='~').cycle().take(len).collect();
+            let expected = format!("${len}\r\n{text}\r\n");
+            check(|out| out.bulk(text.as_bytes()), &expected, &expected);
         }
     }
 
