@@ -86,15 +86,6 @@ impl<'a> Sketch<'a> {
         Ok(Histogram::of(&registers))
     }
 
-    /// Raises each of `registers` to this sketch's.
-    fn merge_into(self, registers: &mut Registers) -> Result<(), Corrupt> {
-        if !self.is_dense() {
-            return sparse::merge_into(self.body, registers);
-        }
-        dense::merge_into(self.body, registers);
-        Ok(())
-    }
-
     /// A whole string with this header, marked stale, and other registers.
     fn with_body(self, encoding: u8, body: &[u8]) -> Vec<u8> {
         let mut string = [self.header, body].concat();
@@ -173,22 +164,56 @@ fn add_to_sparse(
     Ok(matches!(body, Cow::Owned(_)).then(|| sketch.with_body(SPARSE, &body)))
 }
 
-/// The union's registers, and whether any of the sketches is dense.
-fn union(db: &Db, keys: &[&[u8]]) -> Result<(Box<Registers>, bool), CommandError> {
-    let (mut registers, mut has_dense) = (no_registers(), false);
-    for key in keys {
-        let sketch = Sketch::parse(db.string(key)?)?;
-        sketch.merge_into(&mut registers)?;
-        has_dense |= sketch.is_dense();
-        db.pace(STEPS_PER_PASS);
+/// Several sketches together. The dense ones and the sparse ones each merge in the form that is quicker.
+#[derive(Default)]
+struct Union {
+    of_dense: Option<Vec<u8>>,
+    of_sparse: Option<Box<Registers>>,
+}
+
+impl Union {
+    fn of(db: &Db, keys: &[&[u8]]) -> Result<Self, CommandError> {
+        let mut union = Self::default();
+        for key in keys {
+            let sketch = Sketch::parse(db.string(key)?)?;
+            match (sketch.is_dense(), &mut union.of_dense) {
+                (true, Some(body)) => dense::merge_packed(body, sketch.body),
+                (true, None) => union.of_dense = Some(sketch.body.to_vec()),
+                (false, _) => {
+                    sparse::merge_into(sketch.body, union.of_sparse.get_or_insert_with(no_registers))?
+                }
+            }
+            db.pace(STEPS_PER_PASS);
+        }
+        Ok(union)
     }
-    Ok((registers, has_dense))
+
+    fn into_registers(self) -> Box<Registers> {
+        let mut registers = self.of_sparse.unwrap_or_else(no_registers);
+        if let Some(body) = self.of_dense {
+            dense::merge_into(&body, &mut registers);
+        }
+        registers
+    }
+
+    /// The encoding and the body, which is sparse if all the sketches are and it is short enough.
+    fn encode(self, max_sparse_bytes: usize) -> (u8, Vec<u8>) {
+        if let Some(mut body) = self.of_dense {
+            if let Some(registers) = self.of_sparse {
+                dense::merge_packed(&mut body, &dense::encode(&registers));
+            }
+            return (DENSE, body);
+        }
+        let registers = self.into_registers();
+        let body = sparse::encode(&registers);
+        if body.len() <= max_sparse_bytes { (SPARSE, body) } else { (DENSE, dense::encode(&registers)) }
+    }
 }
 
 fn pfcount(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     out.integer(match &args[1..] {
         [key] => count_one(db, key)?,
-        keys => Histogram::of(&union(db, keys)?.0).estimate(),
+        keys => Histogram::of(&Union::of(db, keys)?.into_registers()).estimate(),
     });
     Ok(())
 }
@@ -210,13 +235,10 @@ fn count_one(db: &mut Db, key: &[u8]) -> Result<i64, CommandError> {
 }
 
 fn pfmerge(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let (registers, has_dense) = union(db, &args[1..])?;
+    let union = Union::of(db, &args[1..])?;
     let old = Sketch::parse(db.peek(args[1]).and_then(|record| record.as_string()))?;
-    let max_body_bytes = max_sparse_body_bytes(db).max(old.body.len());
-    let new = match (!has_dense).then(|| sparse::encode(&registers)) {
-        Some(body) if body.len() <= max_body_bytes => old.with_body(SPARSE, &body),
-        _ => old.with_body(DENSE, &dense::encode(&registers)),
-    };
+    let (encoding, body) = union.encode(max_sparse_body_bytes(db).max(old.body.len()));
+    let new = old.with_body(encoding, &body);
     db.store(args[1], Value::string(new), Ttl::Keep);
     db.notify(Events::STRING, "pfadd", args[1]);
     out.ok();
