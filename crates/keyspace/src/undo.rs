@@ -13,6 +13,8 @@ use crate::table::{KeyHash, Table};
 
 /// Old values beyond this are handed out as [`Garbage`] and not freed on the spot.
 const MAX_FREED_INLINE_BYTES: usize = 256 * 1024;
+/// A string is one allocation, and the next of its size reuses the pages if this thread frees it.
+const MAX_STRINGS_FREED_INLINE_BYTES: usize = 32 << 20;
 const KEPT_CHANGES: usize = 1024;
 const KEPT_ARENA_BYTES: usize = 64 * 1024;
 
@@ -104,6 +106,17 @@ impl Log {
                 && last.site == site
                 && self.arena[last.key.clone()] == *key
         })
+    }
+
+    /// Whether the old values are quick to free for all their size.
+    #[cold]
+    fn retains_mostly_strings(&self) -> bool {
+        let string_bytes = self.changes.iter().map(|change| match &change.inverse {
+            Inverse::Restore(old) if old.as_string().is_some() => old.memory_bytes(),
+            _ => 0,
+        });
+        self.retained_bytes
+            <= MAX_FREED_INLINE_BYTES + string_bytes.sum::<usize>().min(MAX_STRINGS_FREED_INLINE_BYTES)
     }
 
     #[inline]
@@ -199,7 +212,8 @@ impl Db {
         }
         let log = &mut self.log;
         log.has_own_changes = false;
-        let is_heavy = log.retained_bytes > MAX_FREED_INLINE_BYTES || log.changes.capacity() > KEPT_CHANGES;
+        let is_heavy = log.changes.capacity() > KEPT_CHANGES
+            || log.retained_bytes > MAX_FREED_INLINE_BYTES && !log.retains_mostly_strings();
         let garbage = is_heavy.then(|| Garbage(std::mem::take(&mut log.changes)));
         log.changes.clear();
         log.arena.clear();
