@@ -8,6 +8,8 @@ use keyspace::{Kind, Record, Ttl, Value};
 use crate::prelude::*;
 
 const ELEMENTS_PER_EFFECT: usize = 256;
+/// A sort cannot be left halfway, so more entries than this are sorted piece by piece.
+const MAX_SORTED_AT_ONCE: usize = 256 * 1024;
 
 /// The operand of `BY` or `GET`: a way from an element to a value.
 #[derive(Clone, Copy)]
@@ -136,7 +138,8 @@ impl<'a> Request<'a> {
             return Ok(texts.iter().collect());
         }
         let mut key = Vec::new();
-        let weights = texts.iter().map(|element| self.by.follow(db, element, &mut key));
+        let weights =
+            texts.iter().take_while(|_| db.goes_on(0)).map(|element| self.by.follow(db, element, &mut key));
         Ok(if self.is_alphabetic {
             self.select(db, texts, weights.zip(0..).collect(), |a, b| a.0.cmp(&b.0))
         } else {
@@ -171,7 +174,7 @@ impl<'a> Request<'a> {
         if (1..end).contains(&start) {
             entries[..end].select_nth_unstable_by(start, order);
         }
-        entries[start..end].sort_unstable_by(order);
+        sort_in_pieces(db, &mut entries[start..end], order);
         entries[start..end].iter().map(|entry| texts.get(entry.1)).collect()
     }
 
@@ -179,6 +182,21 @@ impl<'a> Request<'a> {
         let mut key = Vec::new();
         let lookups = elements.iter().flat_map(|&element| self.gets.iter().map(move |get| (get, element)));
         lookups.map(move |(get, element)| get.follow(db, element, &mut key))
+    }
+}
+
+/// Leaves the rest unsorted once the command is called off.
+fn sort_in_pieces<T>(db: &Db, entries: &mut [T], order: impl Fn(&T, &T) -> Ordering + Copy) {
+    if !db.goes_on(1) {
+        return;
+    }
+    if entries.len() <= MAX_SORTED_AT_ONCE {
+        return entries.sort_unstable_by(order);
+    }
+    if !entries.is_sorted_by(|a, b| order(a, b).is_le()) {
+        let (lower, _, upper) = entries.select_nth_unstable_by(entries.len() / 2, order);
+        sort_in_pieces(db, lower, order);
+        sort_in_pieces(db, upper, order);
     }
 }
 
@@ -250,7 +268,7 @@ pub(super) fn sort(db: &mut Db, args: &[&[u8]], out: &mut impl Reply, may_store:
     // Patterns can repeat a large value any number of times.
     let max_bytes = texts.memory_bytes().saturating_add(db.settings().proto_max_bulk_len);
     let mut results = Texts::default();
-    for result in request.results(db, &elements) {
+    for result in request.results(db, &elements).take_while(|_| db.goes_on(0)) {
         results.push(db, result.unwrap_or_default());
         if results.memory_bytes() > max_bytes {
             return Err("ERR the result of SORT outgrows its source by more than proto-max-bulk-len".into());
@@ -278,6 +296,39 @@ fn store(db: &mut Db, key: &[u8], results: &Texts) {
             let batch = results.by_ref().take(ELEMENTS_PER_EFFECT);
             db.effect(&[b"RPUSH", key].into_iter().chain(batch).collect::<Vec<_>>());
             db.pace(ELEMENTS_PER_EFFECT);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use keyspace::{Pacer, Router};
+
+    use super::*;
+
+    struct Verdict(bool);
+
+    impl Pacer for Verdict {
+        fn give_way(&self) {}
+
+        fn is_called_off(&self) -> bool {
+            self.0
+        }
+    }
+
+    #[test]
+    fn a_long_sort_finishes_unless_it_is_called_off() {
+        for is_called_off in [false, true] {
+            let db = Db::new(Router::new(1, 0), 1, Some(Rc::new(Verdict(is_called_off))));
+            let mut rng = db.rng();
+            let mut entries: Vec<_> = (0..=MAX_SORTED_AT_ONCE).map(|_| rng.u8(..)).collect();
+            sort_in_pieces(&db, &mut entries, |a, b| {
+                db.pace(1);
+                a.cmp(b)
+            });
+            assert_eq!(entries.is_sorted(), !is_called_off);
         }
     }
 }
