@@ -31,7 +31,7 @@ pub use catalog::{Catalog, Unmatched};
 pub use error::{CommandError, printable};
 use keyspace::Db;
 use resp::Reply;
-pub use spec::{Arity, Command, Flags, Group, Keys, Spec, flags};
+pub use spec::{Arity, Command, Elements, Flags, Group, Keys, Spec, flags};
 
 /// Runs one data command. Dispatch has checked arity and access, and holds every key's slice.
 pub type Handler<R> = fn(&mut Db, &[&[u8]], &mut R) -> Result<(), CommandError>;

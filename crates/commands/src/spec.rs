@@ -122,6 +122,32 @@ impl Keys {
     }
 }
 
+/// Which arguments name fields or members of the first key's value. Only a hint, for fetching them early.
+#[derive(Clone, Copy, Debug)]
+pub enum Elements {
+    None,
+    At(usize),
+    /// All from this index on.
+    From(usize),
+    /// Every other argument, from the one after the key.
+    Alternating,
+    Last,
+}
+
+impl Elements {
+    /// Their indexes among `words` of the right arity.
+    #[inline]
+    pub fn indexes(self, words: usize) -> impl Iterator<Item = usize> {
+        match self {
+            Self::None => (0..0).step_by(1),
+            Self::At(index) => (index..index + 1).step_by(1),
+            Self::From(first) => (first..words).step_by(1),
+            Self::Alternating => (2..words).step_by(2),
+            Self::Last => (words - 1..words).step_by(1),
+        }
+    }
+}
+
 /// A family of commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
@@ -163,6 +189,7 @@ pub struct Spec {
     pub arity: Arity,
     pub flags: Flags,
     pub keys: Keys,
+    pub elements: Elements,
     pub group: Group,
     /// A subcommand's arguments and what it does, for its container's `HELP`.
     pub help: (&'static str, &'static str),
@@ -195,7 +222,23 @@ pub struct Command<H> {
 
 impl<H> Command<H> {
     pub fn new(name: &'static str, arity: Arity, flags: Flags, keys: Keys, handler: H) -> Self {
-        Self { spec: Spec { name, arity, flags, keys, group: Group::Server, help: ("", "") }, handler }
+        Self {
+            spec: Spec {
+                name,
+                arity,
+                flags,
+                keys,
+                elements: Elements::None,
+                group: Group::Server,
+                help: ("", ""),
+            },
+            handler,
+        }
+    }
+
+    pub fn naming(mut self, elements: Elements) -> Self {
+        self.spec.elements = elements;
+        self
     }
 
     pub fn help(mut self, arguments: &'static str, summary: &'static str) -> Self {

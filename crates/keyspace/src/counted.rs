@@ -28,13 +28,16 @@ pub(crate) fn is_same(first: &[u8], second: &[u8]) -> bool {
     if first.len() != second.len() {
         return false;
     }
-    let ends = |name: &[u8]| Some((*name.first_chunk::<4>()?, *name.last_chunk::<4>()?));
-    match (ends(first), ends(second)) {
-        (Some(one), Some(other)) => {
-            one.1 == other.1 && one.0 == other.0 && (first.len() <= 8 || first == second)
-        }
+    match first.len() {
+        8.. => have_same_ends::<8>(first, second) && (first.len() <= 16 || first == second),
+        4.. => have_same_ends::<4>(first, second),
         _ => first.last() == second.last() && first.iter().zip(second).all(|(one, other)| one == other),
     }
+}
+
+#[inline]
+fn have_same_ends<const N: usize>(first: &[u8], second: &[u8]) -> bool {
+    first.last_chunk::<N>() == second.last_chunk() && first.first_chunk::<N>() == second.first_chunk()
 }
 
 /// The range of an element's whole encoding.

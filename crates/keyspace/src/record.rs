@@ -24,6 +24,8 @@ use crate::value::{Kind, Payload, Value};
 
 /// Longer values live outside the record, where they can grow and be shared without a copy.
 const MAX_INLINE_BYTES: usize = 4000;
+/// Up to this size, exchanging two records' contents costs less than a cache miss.
+const MAX_EXCHANGED_BYTES: usize = 128;
 const LONG_KEY: u16 = u16::MAX;
 
 const KIND_MASK: u32 = 0b111;
@@ -205,6 +207,12 @@ impl Record {
         self.state() >> USAGE_SHIFT
     }
 
+    /// Touches the records in a tight loop, which lets their cache misses overlap.
+    #[inline]
+    pub(crate) fn prefetch<'a>(records: impl Iterator<Item = &'a Self>) {
+        std::hint::black_box(records.map(Self::usage).fold(0, u32::wrapping_add));
+    }
+
     /// Keeps the low 24 bits of `usage`.
     #[inline]
     pub(crate) fn set_usage(&self, usage: u32) {
@@ -299,6 +307,24 @@ impl Record {
             // SAFETY: the flag is set, so this aligned place is the deadline's.
             unsafe { self.at(HEADER_BYTES).cast::<i64>().write(deadline) };
         }
+    }
+
+    /// Like [`std::mem::replace`], but small records of one size trade contents and not allocations. The
+    /// one that is freed is then the new one, which the allocator has in its cache.
+    #[inline]
+    pub(crate) fn replace(&mut self, new: Self) -> Self {
+        let size = size_class(self.used_bytes());
+        if size > MAX_EXCHANGED_BYTES
+            || size != size_class(new.used_bytes())
+            || self.is_shared()
+            || new.is_shared()
+        {
+            return std::mem::replace(self, new);
+        }
+        // SAFETY: neither is shared, so these are two allocations of `size` bytes that nobody else sees.
+        // Each header moves with its body, and the swap is untyped, so unused bytes may be uninitialized.
+        unsafe { ptr::swap_nonoverlapping(self.at(0), new.at(0), size) };
+        new
     }
 
     /// Replaces a range of [`Self::bytes`].
@@ -403,6 +429,18 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn replacing_gives_back_the_old_record() {
+        let shapes = [0, 5, 9, 200, 5000].into_iter().flat_map(|len| [(len, None), (len, Some(7))]);
+        let make = |byte, (len, deadline)| Record::new(b"key", Value::string(vec![byte; len]), deadline);
+        let parts = |record: &Record| (record.key().to_vec(), record.bytes().to_vec(), record.deadline());
+        for (old, new) in shapes.clone().flat_map(|old| shapes.clone().map(move |new| (old, new))) {
+            let mut record = make(1, old);
+            assert_eq!(parts(&record.replace(make(2, new))), parts(&make(1, old)));
+            assert_eq!(parts(&record), parts(&make(2, new)));
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

@@ -23,10 +23,10 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         |name, words, keys, handler| Command::<R>::new(name, AtLeast(words), WRITE | GROWS, keys, handler);
     let stored = Keys::Found(radius_keys);
     vec![
-        writer("geoadd", 5, Keys::At(1), geoadd),
-        reader("geopos", 2, geopos),
-        reader("geohash", 2, geohash),
-        reader("geodist", 4, geodist),
+        writer("geoadd", 5, Keys::At(1), geoadd).naming(Elements::Last),
+        reader("geopos", 2, geopos).naming(Elements::From(2)),
+        reader("geohash", 2, geohash).naming(Elements::From(2)),
+        reader("geodist", 4, geodist).naming(Elements::From(2)),
         reader("geosearch", 7, |db, args, out| search(db, args, Search, false, out)),
         writer("geosearchstore", 8, Keys::Pair, |db, args, out| search(db, args, Search, true, out)),
         reader("georadius_ro", 6, |db, args, out| search(db, args, AroundPoint, false, out)),

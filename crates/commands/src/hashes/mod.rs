@@ -14,16 +14,20 @@ use crate::scan::{self, ScanOptions};
 
 pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
     let mut commands: Vec<Command<R>> = vec![
-        Command::new("hset", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), hset),
-        Command::new("hmset", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), hmset),
-        Command::new("hsetnx", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hsetnx),
-        Command::new("hincrby", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hincrby),
-        Command::new("hincrbyfloat", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hincrbyfloat),
-        Command::new("hdel", AtLeast(3), WRITE | FAST, Keys::At(1), hdel),
-        Command::new("hget", Exactly(3), READ | FAST, Keys::At(1), hget),
-        Command::new("hmget", AtLeast(3), READ | FAST, Keys::At(1), hmget),
-        Command::new("hexists", Exactly(3), READ | FAST, Keys::At(1), hexists),
-        Command::new("hstrlen", Exactly(3), READ | FAST, Keys::At(1), hstrlen),
+        Command::new("hset", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), hset)
+            .naming(Elements::Alternating),
+        Command::new("hmset", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), hmset)
+            .naming(Elements::Alternating),
+        Command::new("hsetnx", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hsetnx).naming(Elements::At(2)),
+        Command::new("hincrby", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hincrby)
+            .naming(Elements::At(2)),
+        Command::new("hincrbyfloat", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), hincrbyfloat)
+            .naming(Elements::At(2)),
+        Command::new("hdel", AtLeast(3), WRITE | FAST, Keys::At(1), hdel).naming(Elements::From(2)),
+        Command::new("hget", Exactly(3), READ | FAST, Keys::At(1), hget).naming(Elements::At(2)),
+        Command::new("hmget", AtLeast(3), READ | FAST, Keys::At(1), hmget).naming(Elements::From(2)),
+        Command::new("hexists", Exactly(3), READ | FAST, Keys::At(1), hexists).naming(Elements::At(2)),
+        Command::new("hstrlen", Exactly(3), READ | FAST, Keys::At(1), hstrlen).naming(Elements::At(2)),
         Command::new("hlen", Exactly(2), READ | FAST, Keys::At(1), hlen),
         Command::new("hgetall", Exactly(2), READ | UNORDERED, Keys::At(1), hgetall),
         Command::new("hkeys", Exactly(2), READ | UNORDERED, Keys::At(1), hkeys),

@@ -103,6 +103,7 @@ fn sintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     Ok(())
 }
 
+#[inline]
 fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
     db.pace(if set.is_packed() { 1 + set.len() / 16 } else { 1 });
     set.contains(member)

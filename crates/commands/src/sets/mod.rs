@@ -16,13 +16,14 @@ const POPS_PER_EFFECT: usize = 1024;
 
 pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
     let mut commands: Vec<Command<R>> = vec![
-        Command::new("sadd", AtLeast(3), WRITE | GROWS | FAST, Keys::At(1), sadd),
-        Command::new("srem", AtLeast(3), WRITE | FAST, Keys::At(1), srem),
+        Command::new("sadd", AtLeast(3), WRITE | GROWS | FAST, Keys::At(1), sadd).naming(Elements::From(2)),
+        Command::new("srem", AtLeast(3), WRITE | FAST, Keys::At(1), srem).naming(Elements::From(2)),
         Command::new("smove", Exactly(4), WRITE | FAST, Keys::Pair, smove),
         Command::new("spop", AtLeast(2), WRITE | FAST | RANDOM, Keys::At(1), spop),
         Command::new("scard", Exactly(2), READ | FAST, Keys::At(1), scard),
-        Command::new("sismember", Exactly(3), READ | FAST, Keys::At(1), sismember),
-        Command::new("smismember", AtLeast(3), READ | FAST, Keys::At(1), smismember),
+        Command::new("sismember", Exactly(3), READ | FAST, Keys::At(1), sismember).naming(Elements::At(2)),
+        Command::new("smismember", AtLeast(3), READ | FAST, Keys::At(1), smismember)
+            .naming(Elements::From(2)),
         Command::new("smembers", Exactly(2), READ | UNORDERED, Keys::At(1), smembers),
         Command::new("srandmember", AtLeast(2), READ | RANDOM, Keys::At(1), srandmember),
         Command::new("sscan", AtLeast(3), READ | RANDOM, Keys::At(1), sscan),

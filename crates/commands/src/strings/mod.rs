@@ -55,7 +55,7 @@ fn get(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 fn mget(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let keys = &args[1..];
     out.array(keys.len());
-    for key in keys {
+    for key in db.warmed(keys) {
         // One large value can be named any number of times.
         if out.is_full() {
             break;

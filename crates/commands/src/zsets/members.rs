@@ -13,14 +13,16 @@ use crate::scan::{ScanOptions, parse_cursor, start_page};
 
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     vec![
-        Command::new("zadd", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), zadd::<false>),
-        Command::new("zincrby", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), zadd::<true>),
-        Command::new("zrem", AtLeast(3), WRITE | FAST, Keys::At(1), zrem),
+        Command::new("zadd", AtLeast(4), WRITE | GROWS | FAST, Keys::At(1), zadd::<false>)
+            .naming(Elements::Last),
+        Command::new("zincrby", Exactly(4), WRITE | GROWS | FAST, Keys::At(1), zadd::<true>)
+            .naming(Elements::Last),
+        Command::new("zrem", AtLeast(3), WRITE | FAST, Keys::At(1), zrem).naming(Elements::From(2)),
         Command::new("zcard", Exactly(2), READ | FAST, Keys::At(1), zcard),
-        Command::new("zscore", Exactly(3), READ | FAST, Keys::At(1), zscore),
-        Command::new("zmscore", AtLeast(3), READ | FAST, Keys::At(1), zmscore),
-        Command::new("zrank", AtLeast(3), READ | FAST, Keys::At(1), zrank::<false>),
-        Command::new("zrevrank", AtLeast(3), READ | FAST, Keys::At(1), zrank::<true>),
+        Command::new("zscore", Exactly(3), READ | FAST, Keys::At(1), zscore).naming(Elements::At(2)),
+        Command::new("zmscore", AtLeast(3), READ | FAST, Keys::At(1), zmscore).naming(Elements::From(2)),
+        Command::new("zrank", AtLeast(3), READ | FAST, Keys::At(1), zrank::<false>).naming(Elements::At(2)),
+        Command::new("zrevrank", AtLeast(3), READ | FAST, Keys::At(1), zrank::<true>).naming(Elements::At(2)),
         Command::new("zrandmember", AtLeast(2), READ | RANDOM, Keys::At(1), zrandmember),
         Command::new("zscan", AtLeast(3), READ | RANDOM, Keys::At(1), zscan),
     ]

@@ -27,7 +27,7 @@ impl Retains for FieldInverse {
 
 impl FieldTable {
     #[inline]
-    pub(super) fn records(&self) -> &Table {
+    pub(crate) fn records(&self) -> &Table {
         &self.0
     }
 
@@ -35,7 +35,7 @@ impl FieldTable {
     #[inline]
     pub(super) fn put(&mut self, hash: KeyHash, place: Option<Place>, new: Record) -> FieldInverse {
         match place {
-            Some(place) => FieldInverse::Restore(self.0.update(place, |old| std::mem::replace(old, new))),
+            Some(place) => FieldInverse::Restore(self.0.update(place, |old| old.replace(new))),
             None => {
                 let inverse = FieldInverse::Remove(SmallVec::from_slice(new.key()));
                 self.0.insert(hash, new);

@@ -32,12 +32,19 @@ fn hash_of(member: &[u8]) -> usize {
 }
 
 #[derive(Clone, Default)]
-struct Bucket {
+pub(crate) struct Bucket {
     bytes: Box<[u8]>,
     len: usize,
 }
 
 impl Bucket {
+    /// Reads from each of the few cache lines that it usually spans.
+    #[inline]
+    pub(crate) fn touch(&self) -> u8 {
+        let len = self.bytes.len();
+        if len == 0 { 0 } else { self.bytes[0] ^ self.bytes[len / 2] ^ self.bytes[len - 1] }
+    }
+
     #[inline]
     fn members(&self) -> Items<'_> {
         Items::new(&self.bytes, 0)
@@ -70,7 +77,7 @@ impl Default for MemberTable {
 
 impl MemberTable {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
@@ -92,8 +99,13 @@ impl MemberTable {
     }
 
     #[inline]
+    pub(crate) fn bucket_of(&self, member: &[u8]) -> &Bucket {
+        self.bucket(self.index_of(hash_of(member)))
+    }
+
+    #[inline]
     pub(super) fn contains(&self, member: &[u8]) -> bool {
-        counted::find(&self.bucket(self.index_of(hash_of(member))).bytes, member).is_some()
+        counted::find(&self.bucket_of(member).bytes, member).is_some()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {

@@ -53,13 +53,19 @@ pub(crate) struct Place {
 }
 
 /// The records whose positions start with the same `depth` bits as `start`.
-#[derive(Clone)]
 struct Segment {
     records: HashTable<Record>,
     start: u32,
     depth: u32,
     /// Nothing in the segment expires before this.
     earliest_deadline: i64,
+}
+
+impl Clone for Segment {
+    fn clone(&self) -> Self {
+        self.prefetch();
+        Self { records: self.records.clone(), ..*self }
+    }
 }
 
 impl Segment {
@@ -72,9 +78,8 @@ impl Segment {
         1 << (u32::BITS - self.depth)
     }
 
-    /// Touches the records in a tight loop, which lets their cache misses overlap.
     fn prefetch(&self) {
-        std::hint::black_box(self.records.iter().map(Record::usage).fold(0, u32::wrapping_add));
+        Record::prefetch(self.records.iter());
     }
 
     #[inline]

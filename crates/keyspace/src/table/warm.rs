@@ -1,4 +1,4 @@
-//! Brings records into the cache ahead of their use.
+//! Brings records, and the elements of large collections, into the cache ahead of their use.
 //!
 //! One lookup is a chain of cache misses, each waiting for the last. Taking the same step for many keys in
 //! a row lets the processor wait for all of theirs at once.
@@ -7,27 +7,85 @@ use std::hint::black_box;
 
 use smallvec::SmallVec;
 
-use super::KeyHash;
+use super::{KeyHash, Segment, Table};
 use crate::db::Db;
+use crate::hash::FieldTable;
+use crate::record::Record;
+use crate::set::MemberTable;
+use crate::zset::Indexed;
 
-type Batch<T> = SmallVec<[T; 32]>;
+const BATCH: usize = 32;
+/// A table with no more entries than this tends to stay in the cache.
+const CACHED_ENTRIES: usize = 16 * 1024;
+/// Fewer lookups than this gain nothing from a pass ahead of them.
+const MIN_OVERLAPPED: usize = 3;
+
+type Batch<T> = SmallVec<[T; BATCH]>;
+type Probe<'a> = (&'a Segment, KeyHash);
+
+impl Table {
+    #[inline]
+    fn probe(&self, key: &[u8]) -> Option<Probe<'_>> {
+        let hash = KeyHash::of(key);
+        Some((&self.segments[self.segment_index(hash.position())?], hash))
+    }
+}
+
+fn follow(probes: &[Probe<'_>]) {
+    for (segment, hash) in probes {
+        let first_bucket = hash.0 as usize & (segment.records.num_buckets() - 1);
+        black_box(segment.records.get_bucket(first_bucket).is_some());
+    }
+    let records: Batch<_> =
+        probes.iter().filter_map(|(segment, hash)| segment.records.iter_hash(hash.0).next()).collect();
+    Record::prefetch(records.iter().copied());
+    black_box(records.iter().fold(0, |sum, record| sum ^ record.key().last().unwrap_or(&0)));
+}
 
 impl Db {
+    #[inline]
+    fn attached_table(&self, key: &[u8]) -> Option<&Table> {
+        Some(self.slices[self.router().slice_of(key)].as_ref()?.table(self.database))
+    }
+
     /// Only speeds up later lookups of `keys`, of those whose slices are attached.
     pub fn warm(&self, keys: &[&[u8]]) {
-        let locate = |key: &&[u8]| {
-            let table = self.slices[self.router().slice_of(key)].as_ref()?.table(self.database);
-            let hash = KeyHash::of(key);
-            Some((&table.segments[table.segment_index(hash.position())?], hash))
-        };
-        let segments: Batch<_> = keys.iter().filter_map(locate).collect();
-        for (segment, hash) in &segments {
-            let first_bucket = hash.0 as usize & (segment.records.num_buckets() - 1);
-            black_box(segment.records.get_bucket(first_bucket).is_some());
-        }
-        let records: Batch<_> =
-            segments.iter().filter_map(|(segment, hash)| segment.records.iter_hash(hash.0).next()).collect();
-        black_box(records.iter().fold(0, |sum, record| sum ^ record.usage()));
-        black_box(records.iter().fold(0, |sum, record| sum ^ record.key().last().unwrap_or(&0)));
+        follow(&keys.iter().filter_map(|key| self.attached_table(key)?.probe(key)).collect::<Batch<_>>());
     }
+
+    /// Yields `keys`, and [warms](Self::warm) them by the batch if the keyspace is large.
+    #[inline]
+    pub fn warmed<'k>(&self, keys: &'k [&'k [u8]]) -> impl Iterator<Item = &'k [u8]> {
+        let is_worthwhile = keys.len() >= MIN_OVERLAPPED
+            && self.slices.iter().flatten().any(|slice| slice.table(self.database).len() > CACHED_ENTRIES);
+        keys.iter().enumerate().map(move |(index, &key)| {
+            if is_worthwhile && index % BATCH == 0 {
+                self.warm(&keys[index..keys.len().min(index + BATCH)]);
+            }
+            key
+        })
+    }
+
+    /// Like [`Self::warm`], for pairs of a key and a field or member of its value.
+    pub fn warm_elements(&self, elements: &[(&[u8], &[u8])]) {
+        let (mut probes, mut buckets) = (Batch::new(), Batch::new());
+        for run in elements.chunk_by(|one, next| one.0 == next.0) {
+            let (key, names) = (run[0].0, run.iter().map(|&(_, name)| name));
+            let record = self.attached_table(key).and_then(|table| table.get(KeyHash::of(key), key));
+            if let Some(table) = record.and_then(element_table).filter(|table| table.len() > CACHED_ENTRIES) {
+                probes.extend(names.filter_map(|name| table.probe(name)));
+            } else if let Some(set) = record.and_then(Record::collection::<MemberTable>)
+                && set.len() > CACHED_ENTRIES
+            {
+                buckets.extend(names.map(|name| set.bucket_of(name)));
+            }
+        }
+        follow(&probes);
+        black_box(buckets.iter().fold(0, |sum, bucket| sum ^ bucket.touch()));
+    }
+}
+
+fn element_table(record: &Record) -> Option<&Table> {
+    let fields = record.collection().map(FieldTable::records);
+    fields.or_else(|| record.collection().map(|zset: &Indexed| &zset.members))
 }

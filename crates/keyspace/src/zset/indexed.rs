@@ -12,7 +12,7 @@ use crate::table::{KeyHash, Place, Table};
 
 #[derive(Clone)]
 pub(crate) struct Indexed {
-    pub(super) members: Table,
+    pub(crate) members: Table,
     pub(super) order: Subtree,
 }
 

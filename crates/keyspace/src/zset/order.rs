@@ -61,6 +61,28 @@ impl<'a> Cut<'a> {
         }
     }
 
+    /// How many of the sorted `slots` lie before the cut.
+    ///
+    /// It counts lower scores, by the block and then within one. Unlike the steps of a binary search, those
+    /// reads do not wait for each other's cache misses.
+    #[inline]
+    pub(super) fn place_among<T>(
+        &self,
+        slots: &[T],
+        score: impl Fn(&T) -> f64,
+        member: impl Fn(&T) -> &[u8],
+    ) -> usize {
+        const BLOCK: usize = 8;
+        let tied = self.score.map_or(0..slots.len(), |own| {
+            let blocks = slots.as_chunks::<BLOCK>().0.iter();
+            let passed = BLOCK * blocks.filter(|block| score(&block[BLOCK - 1]) < own).count();
+            let block = &slots[passed..slots.len().min(passed + BLOCK)];
+            let start = passed + block.iter().filter(|slot| score(slot) < own).count();
+            start..start + slots[start..].iter().take_while(|slot| score(slot) == own).count()
+        });
+        tied.start + slots[tied].partition_point(|slot| self.follows(score(slot), || member(slot)))
+    }
+
     #[inline]
     fn tie(&self) -> Ordering {
         if self.is_after { Ordering::Less } else { Ordering::Greater }

@@ -32,10 +32,21 @@ impl Entry {
     }
 }
 
-#[derive(Clone)]
 enum Node {
     Leaf(Vec<Entry>),
     Branch(Vec<Subtree>),
+}
+
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Leaf(entries) => {
+                Record::prefetch(entries.iter().map(|entry| &entry.record));
+                Self::Leaf(entries.clone())
+            }
+            Self::Branch(children) => Self::Branch(children.clone()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -54,12 +65,12 @@ trait Target {
 impl Target for Cut<'_> {
     #[inline]
     fn child(&mut self, children: &[Subtree]) -> usize {
-        children[1..].partition_point(|child| self.follows(child.lowest, || child.first_member()))
+        self.place_among(&children[1..], |child| child.lowest, Subtree::first_member)
     }
 
     #[inline]
     fn slot(&self, entries: &[Entry]) -> usize {
-        entries.partition_point(|entry| self.follows(entry.score, || entry.record.key()))
+        self.place_among(entries, |entry| entry.score, |entry| entry.record.key())
     }
 }
 

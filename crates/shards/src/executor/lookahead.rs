@@ -2,12 +2,16 @@
 
 use keyspace::SliceSet;
 use resp::{Args, Requests};
+use smallvec::SmallVec;
 
 use super::Executor;
 
 const LOOKAHEAD: usize = 32;
-pub(super) const WARMED_REQUESTS: usize = 14;
+pub(super) const WARMED_REQUESTS: usize = 16;
+/// After this many requests, a pipeline holds most of the slices that it will.
+const SETTLING_REQUESTS: usize = 4;
 const MAX_WARMED_KEYS: usize = 32;
+const MAX_WARMED_ELEMENTS: usize = 64;
 const CACHE_BYTES: usize = 4 << 20;
 /// With two shards, requests that take less than this gain too little from running in parallel to pay for
 /// their session's trips between the threads.
@@ -22,23 +26,35 @@ impl Executor {
         self.local.request_nanos.get() * other_shards * other_shards < QUICK_NANOS
     }
 
-    /// Fetches the keys of the next few requests all at once, if the data is too large for the cache.
+    /// Whether a pipeline that has run `count` requests holds enough slices to [warm up](Self::warm_up).
+    #[inline]
+    pub(super) fn is_settled(&self, count: usize) -> bool {
+        count >= SETTLING_REQUESTS || count > 0 && self.db.attached() == self.db.router().all()
+    }
+
+    /// Fetches the keys and elements of the next few requests at once, if the data is too large for the cache.
     pub(super) fn warm_up(&self, requests: &Requests) {
         let (mut keys, mut args) = (Args::new(), Args::new());
         if !requests.peek(2, &mut args) || self.db.memory_bytes() * self.db.router().slices() < CACHE_BYTES {
             return;
         }
+        let mut elements = SmallVec::<[_; MAX_WARMED_ELEMENTS]>::new();
         for ahead in 0..WARMED_REQUESTS {
             if !requests.peek(ahead, &mut args) {
                 break;
             }
             if let Ok((_, row)) = self.shard.engine().catalog().find(&args) {
                 row.spec.keys.for_each(&args, |index| {
-                    keys.extend((keys.len() < MAX_WARMED_KEYS).then_some(args[index]))
+                    if keys.len() < MAX_WARMED_KEYS {
+                        keys.push(args[index]);
+                    }
                 });
+                let named = row.spec.elements.indexes(args.len()).take(MAX_WARMED_ELEMENTS - elements.len());
+                named.for_each(|index| elements.push((args[1], args[index])));
             }
         }
         self.db.warm(&keys);
+        self.db.warm_elements(&elements);
     }
 
     /// What else a session should wait for, given that its next request has to wait.

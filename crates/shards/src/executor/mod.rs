@@ -243,7 +243,7 @@ impl Executor {
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
         let (started, mut count) = (self.turn.now(), 0);
-        let ends_at = started + TIME_SLICE;
+        let (ends_at, mut warmed_until) = (started + TIME_SLICE, 0);
         let step = loop {
             if !session.can_run() {
                 break Step::Done;
@@ -252,9 +252,9 @@ impl Executor {
                 break Step::Paused;
             }
             let Session { requests, out, caller, .. } = session;
-            // By then a pipeline holds most of the slices that it will.
-            if count as usize % lookahead::WARMED_REQUESTS == 4 {
+            if count as usize >= warmed_until && self.is_settled(count as usize) {
                 self.warm_up(requests);
+                warmed_until = count as usize + lookahead::WARMED_REQUESTS;
             }
             let mut args = Args::new();
             requests.peek(0, &mut args);
