@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::edit::Edit;
-use crate::packed::{self, Items, Scratch};
+use crate::packed::{self, Scratch};
 
 pub(crate) const TRAILER_BYTES: usize = size_of::<u16>();
 /// Leaves the trailer's top bit free, for a type to mark another layout with.
@@ -43,10 +43,15 @@ fn have_same_ends<const N: usize>(first: &[u8], second: &[u8]) -> bool {
 /// The range of an element's whole encoding.
 #[inline]
 pub(crate) fn find(body: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
-    let mut items = Items::new(body, 0);
-    std::iter::from_fn(|| items.next_with_range())
-        .find(|(item, _)| is_same(item, wanted))
-        .map(|found| found.1)
+    let mut offset = 0;
+    loop {
+        let start = offset;
+        let len = packed::read_varint(body, &mut offset)? as usize;
+        offset += len;
+        if len == wanted.len() && is_same(&body[offset - len..offset], wanted) {
+            return Some(start..offset);
+        }
+    }
 }
 
 /// Adds items that count as one element. The key must exist.

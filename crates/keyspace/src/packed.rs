@@ -20,7 +20,12 @@ pub(crate) fn push_varint(out: &mut Scratch, mut number: u64) {
 /// Reads a number, and moves `offset` past it.
 #[inline]
 pub(crate) fn read_varint(bytes: &[u8], offset: &mut usize) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
+    let first = *bytes.get(*offset)?;
+    *offset += 1;
+    if first < 0x80 {
+        return Some(first.into());
+    }
+    let (mut number, mut shift) = (u64::from(first & 0x7f), 7);
     loop {
         let byte = *bytes.get(*offset)?;
         *offset += 1;

@@ -213,6 +213,15 @@ impl Record {
         std::hint::black_box(records.map(Self::usage).fold(0, u32::wrapping_add));
     }
 
+    /// Reads its last byte, or one in the cache line after the header's if it is long.
+    #[inline]
+    pub(crate) fn touch_end(&self) -> u8 {
+        const LINE_BYTES: usize = 64;
+        let offset = LINE_BYTES.min(self.used_bytes() - 1);
+        // SAFETY: the used bytes are initialized, and the atomic ones lie before the header's last.
+        unsafe { self.at(offset).read() }
+    }
+
     /// Keeps the low 24 bits of `usage`.
     #[inline]
     pub(crate) fn set_usage(&self, usage: u32) {

@@ -97,9 +97,12 @@ fn sintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
             _ => return Err(CommandError::Syntax),
         }
     }
-    out.count(
-        common_members(db, operands(db, keys)?).take(if limit == 0 { usize::MAX } else { limit }).count(),
-    );
+    let mut common = 0;
+    visit_common(db, operands(db, keys)?, |_| {
+        common += 1;
+        common != limit
+    });
+    out.count(common);
     Ok(())
 }
 
@@ -109,14 +112,14 @@ fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
     set.contains(member)
 }
 
-/// Walks the smallest set, and asks the others from the smallest up.
-fn common_members<'a>(db: &Db, mut sets: Operands<'a>) -> impl Iterator<Item = Element<'a>> {
+/// Walks the smallest set, and asks the others from the smallest up, until `visit` gives false.
+fn visit_common<'a>(db: &Db, mut sets: Operands<'a>, mut visit: impl FnMut(&Element<'a>) -> bool) {
     sets.sort_by_key(|set| set.map(SetRef::len));
-    sets[0]
-        .into_iter()
-        .flat_map(SetRef::iter)
-        .take_while(|_| db.goes_on(1))
-        .filter(move |member| sets[1..].iter().flatten().all(|&set| contains(db, set, member)))
+    let [Some(smallest), others @ ..] = &sets[..] else { return };
+    smallest.visit_while(|member| {
+        let is_common = others.iter().flatten().all(|&set| contains(db, set, member));
+        (!is_common || visit(member)) && db.goes_on(1)
+    });
 }
 
 /// Faster than `collect`, which resumes the nested iterators for every member.
@@ -127,7 +130,12 @@ fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Vec<Element<'a>> {
 }
 
 fn intersection<'a>(db: &Db, sets: Operands<'a>) -> Vec<Element<'a>> {
-    gather(common_members(db, sets))
+    let mut members = Vec::with_capacity(16);
+    visit_common(db, sets, |&member| {
+        members.push(member);
+        true
+    });
+    members
 }
 
 fn union<'a>(db: &Db, sets: Operands<'a>) -> Vec<Element<'a>> {

@@ -88,6 +88,15 @@ impl<'a> SetRef<'a> {
         Either::Right(stored.map(Element::Stored))
     }
 
+    /// Visits members for as long as `visit` gives true. Quicker than [`Self::iter`], which moves each.
+    #[inline]
+    pub fn visit_while(self, mut visit: impl FnMut(&Element<'a>) -> bool) {
+        match self.0 {
+            Form::Table(table) => table.iter().all(|member| visit(&Element::Stored(member))),
+            _ => self.iter().all(|member| visit(&member)),
+        };
+    }
+
     /// Whether it is stored as integers, and so iterates in ascending order.
     pub fn is_integers(self) -> bool {
         matches!(self.0, Form::Integers(_))

@@ -14,6 +14,7 @@ use hashbrown::HashTable;
 use triomphe::Arc;
 
 use self::capture::{Capture, preserve};
+use crate::counted::is_same;
 use crate::record::Record;
 
 /// What hashbrown fits into 512 buckets.
@@ -161,14 +162,16 @@ impl Table {
 
     #[inline]
     pub(crate) fn get(&self, hash: KeyHash, key: &[u8]) -> Option<&Record> {
-        self.segments[self.segment_index(hash.position())?].records.find(hash.0, |record| record.key() == key)
+        self.segments[self.segment_index(hash.position())?]
+            .records
+            .find(hash.0, |record| is_same(record.key(), key))
     }
 
     #[inline]
     pub(crate) fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Place> {
         let segment = self.segment_index(hash.position())?;
         let bucket =
-            self.segments[segment].records.find_bucket_index(hash.0, |record| record.key() == key)?;
+            self.segments[segment].records.find_bucket_index(hash.0, |record| is_same(record.key(), key))?;
         Some(Place { segment: segment as u32, bucket: bucket as u32 })
     }
 

@@ -39,7 +39,7 @@ fn follow(probes: &[Probe<'_>]) {
     let records: Batch<_> =
         probes.iter().filter_map(|(segment, hash)| segment.records.iter_hash(hash.0).next()).collect();
     Record::prefetch(records.iter().copied());
-    black_box(records.iter().fold(0, |sum, record| sum ^ record.key().last().unwrap_or(&0)));
+    black_box(records.iter().fold(0, |sum, record| sum ^ record.touch_end()));
 }
 
 impl Db {

@@ -72,21 +72,25 @@ impl Indexed {
 
     pub(super) fn set(&mut self, lookup: Lookup, (member, score): Scored<'_>) -> Taken {
         let record = Record::shared(member, &score.to_le_bytes());
-        match self.put(lookup, &record) {
-            Some(old) => restoring(old),
-            None => (Inverse(Step::Remove(record)), 0),
+        if lookup.place.is_none() {
+            self.put(lookup, member, record.clone());
+            return (Inverse(Step::Remove(record)), 0);
         }
+        restoring(self.put(lookup, member, record).expect("the member is there"))
     }
 
-    /// Returns the record that it replaces.
-    fn put(&mut self, Lookup { hash, place }: Lookup, record: &Record) -> Option<Record> {
+    /// Returns the record that it replaces. `member` is the record's key.
+    fn put(&mut self, Lookup { hash, place }: Lookup, member: &[u8], record: Record) -> Option<Record> {
+        let score = scored(&record).1;
         let old = place.map(|place| self.members.update(place, |old| std::mem::replace(old, record.clone())));
         match &old {
-            Some(old) => self.order.remove(scored(old)),
+            Some(old) => {
+                self.order.warm([scored(old).1, score]);
+                self.order.remove(scored(old));
+            }
             None => _ = self.members.insert(hash, record.clone()),
         }
-        let (member, score) = scored(record);
-        self.order.insert(member, Entry { score, record: record.clone() });
+        self.order.insert(member, Entry { score, record });
         old
     }
 
@@ -109,7 +113,7 @@ impl Indexed {
     }
 
     fn restore(&mut self, record: &Record) {
-        self.put(self.look_up(record.key()), record);
+        self.put(self.look_up(record.key()), record.key(), record.clone());
     }
 }
 

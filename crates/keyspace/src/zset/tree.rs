@@ -17,6 +17,8 @@ const MAX_WIDTH: usize = 64;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
 /// Nodes grow by this many slots at a time, and not by doubling, so that few stand empty.
 const GROWTH: usize = 8;
+/// A tree with no more entries than this tends to stay in the cache.
+const CACHED_ENTRIES: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub(super) struct Entry {
@@ -147,6 +149,22 @@ impl Subtree {
                     node = &children[index].node;
                 }
             }
+        }
+    }
+
+    /// Fetches the leaves of two scores side by side, so that their cache misses overlap.
+    pub(super) fn warm(&self, scores: [f64; 2]) {
+        if self.len <= CACHED_ENTRIES {
+            return;
+        }
+        let [mut first, mut second] = scores.map(|score| Cut::at_score(score, true));
+        let mut nodes = [&*self.node; 2];
+        while let [Node::Branch(one), Node::Branch(other)] = nodes {
+            nodes = [&one[first.child(one)].node, &other[second.child(other)].node];
+        }
+        if let [Node::Leaf(one), Node::Leaf(other)] = nodes {
+            let lines = [one, other].into_iter().flat_map(|entries| entries.iter().step_by(4));
+            std::hint::black_box(lines.fold(0, |sum, entry| sum ^ entry.score.to_bits()));
         }
     }
 
