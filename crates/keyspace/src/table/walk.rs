@@ -31,7 +31,6 @@ impl Table {
             let width = (segment.width() * wanted).div_ceil(len.max(1) as u64);
             let to = (from + width).min(u64::from(segment.start) + segment.width());
             let is_whole = to - from == segment.width();
-            segment.prefetch();
             for record in &segment.records {
                 if is_whole || (from..to).contains(&KeyHash::of(record.key()).position().into()) {
                     visit(record);
