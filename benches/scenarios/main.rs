@@ -3,6 +3,7 @@
 //! `cargo bench --bench scenarios -- NAME [FILTER]` runs one, and with no name they are listed. The peers
 //! and `redis-benchmark` are found on the `PATH`. `MOONSHARD` names another build to measure.
 
+mod bullmq;
 mod families;
 mod latency;
 mod load;
@@ -25,6 +26,7 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("workloads", "the scripts in benches/workloads, pipelined", workloads::pipelined),
     ("unpipelined", "the same, and GET and SET, with no pipeline", workloads::unpipelined),
     ("families", "plain commands on 10, 10,000 and 1,000,000 elements", families::run),
+    ("bullmq", "BullMQ adding and processing jobs", bullmq::run),
     ("latency", "round trips on one connection", latency::run),
     ("memory", "resident bytes for each key or element", memory::run),
     ("scale", "16 shards, 10,000 connections and ten million keys", scale::run),
