@@ -131,6 +131,10 @@ impl<H: Host> Replicator<H> {
         &self.host
     }
 
+    pub fn settings(&self) -> Arc<crate::Settings> {
+        self.stream.settings()
+    }
+
     pub fn role(&self) -> Role {
         self.standing
             .lock()

@@ -36,13 +36,17 @@ impl fmt::Display for Address {
     }
 }
 
-/// Addresses in the form `host:port`. None stands for any.
+/// Addresses in the form `host:port`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Peers(Vec<Address>);
 
 impl Peers {
-    pub fn allows(&self, address: &Address) -> bool {
-        self.0.is_empty() || self.0.contains(address)
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, address: &Address) -> bool {
+        self.0.contains(address)
     }
 }
 

@@ -20,6 +20,21 @@ fn create(operator: &mut Client, name: &str, rules: &str) {
 }
 
 #[test]
+fn a_tenant_cannot_have_an_operators_login_sent_to_a_node_of_its_choice() {
+    let (mut daemon, mut operator) = primary(&["--masterauth", "not-for-tenants"]);
+    create(&mut operator, "acme", "failover");
+    let (replica, _) = replica_of(daemon.port, &[]);
+    assert_has(&log_in(&daemon, "acme").ask("REPLICAOF 127.0.0.1 1"), "-NOPERM");
+    let nodes = daemon.folder.path().join("data/nodes");
+    crate::harness::wait_for("the replica to be noted", || nodes.exists().then_some(()));
+    daemon.restart(&["--masterauth", "not-for-tenants"]);
+    let mut acme = log_in(&daemon, "acme");
+    await_reply(&mut acme, "PING", "+PONG");
+    assert_has(&acme.ask("REPLICAOF 127.0.0.1 1"), "-NOPERM");
+    acme.run(&[&format!("REPLICAOF 127.0.0.1 {}", replica.port)]);
+}
+
+#[test]
 fn the_login_chooses_the_stream_and_needs_the_permission() {
     let (daemon, mut operator) = primary(&[]);
     create(&mut operator, "acme", "");

@@ -50,11 +50,15 @@ fn rewrite(_: &Server, _: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -
 fn replicaof(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let is_promotion = is(args[1], "no") && is(args[2], "one");
     let role = if is_promotion { Role::Primary } else { Role::Replica(address(args[1], args[2])?) };
-    if let Role::Replica(primary) = &role
-        && !context.caller.is_operator()
-        && !server.config().replication_peers.allows(primary)
-    {
-        return Err("NOPERM only an operator may name a primary that is not among replication-peers".into());
+    let replicator = replicator(server, context)?;
+    match &role {
+        Role::Replica(primary) if context.caller.is_operator() => server.replication.vouch_for(primary),
+        Role::Replica(primary) if !server.replication.may_name(server, &replicator, primary) => {
+            return Err(
+                "NOPERM only an operator may name a primary that is not among replication-peers".into()
+            );
+        }
+        _ => {}
     }
     match args[3..] {
         [] => {}
@@ -65,7 +69,6 @@ fn replicaof(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &m
             );
         }
     }
-    let replicator = replicator(server, context)?;
     context.stand_alone()?;
     if replicator.is_failing_over() {
         return Err("ERR REPLICAOF not allowed while failing over.".into());
@@ -282,12 +285,15 @@ pub(super) fn enlist(
     if let Some(reason) = tenant.unavailable() {
         return Err(reason.line().to_owned().into());
     }
-    let user = context.caller.user().cloned();
+    let (user, is_operator) = (context.caller.user().cloned(), context.caller.is_operator());
     context.enter(&tenant, user.as_ref(), out)?;
     let client = &context.caller.client;
     let ip = client.address.rsplit_once(':').map_or("", |(ip, _)| ip.trim_matches(['[', ']']));
     let address = Address { host: said.ip.unwrap_or_else(|| ip.into()), port: said.port };
     client.labels().link = Some(Link::Replica);
+    if is_operator && address.port != 0 {
+        server.replication.vouch_for(&address);
+    }
     let enlistment = Enlistment { replicator, peer: Peer { address, is_kin: said.is_kin }, request };
     context.caller.attachment = Some(Box::new(enlistment));
     context.caller.is_closing = true;

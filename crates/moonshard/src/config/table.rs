@@ -146,7 +146,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("replicaof", replication.replicaof, Primary, "The host and port of a primary to follow, until the tenant has a stored role").also("slaveof").fixed(),
     setting!("masteruser", replication.user, Plain, "The user that a replica logs in as. An operator can follow every tenant"),
     setting!("masterauth", replication.password, Plain, "Its password").secret(),
-    setting!("replication-peers", replication_peers, Plain, "The primaries, each as host:port, that a user with the failover permission may name. Empty is any"),
+    setting!("replication-peers", replication_peers, Plain, "The primaries, each as host:port, that a user with the failover permission may name. If empty, those that an operator has vouched for"),
     setting!("replica-priority", replication.priority, ANY, "Sentinel promotes the lowest first, and 0 never").also("slave-priority"),
     setting!("replica-announce-ip", replication.announced_ip, HostName, "The address that a replica gives as its own").also("slave-announce-ip"),
     setting!("replica-announce-port", replication.announced_port, PORT, "The port that it gives. 0 is the one that it listens on").also("slave-announce-port"),

@@ -2,6 +2,7 @@
 //! add to streams and apply them.
 
 mod host;
+mod known;
 mod roles;
 mod roster;
 
@@ -16,13 +17,14 @@ use std::time::Duration;
 
 use keyspace::Targets;
 use parking_lot::{Mutex, RwLock};
-use replication::{Peer, Request, Role, Stream};
+use replication::{Address, Peer, Request, Role, Stream};
 use shards::{Session, Tenant};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
 use self::host::TenantHost;
+use self::known::KnownNodes;
 use self::roles::Roles;
 use crate::config::Config;
 use crate::server::Server;
@@ -49,6 +51,7 @@ pub(crate) struct Replication {
     thread: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
     replicators: RwLock<HashMap<String, Arc<Replicator>>>,
     roles: Roles,
+    known: KnownNodes,
     has_started: AtomicBool,
     /// Counts the changes to tenants and users.
     pub(crate) roster_version: watch::Sender<u64>,
@@ -72,6 +75,7 @@ impl Replication {
             thread: Mutex::new(Some((stop, thread))),
             replicators: RwLock::default(),
             roles,
+            known: dir.map(KnownNodes::load).transpose()?.unwrap_or_default(),
             has_started: AtomicBool::new(false),
             roster_version: watch::Sender::new(1),
         }))
@@ -115,6 +119,31 @@ impl Replication {
             replicator.begin_change().expect("nobody else has it yet").take_role(role);
         }
         self.replicators.write().insert(tenant.name().into(), replicator);
+    }
+
+    /// Notes a node that may be sent any tenant's `masterauth`.
+    pub(crate) fn vouch_for(self: &Arc<Self>, node: &Address) {
+        if self.known.add(node) {
+            let replication = self.clone();
+            self.runtime.spawn_blocking(move || replication.known.store());
+        }
+    }
+
+    /// Whether a user of this tenant who has `failover`, and is no operator, may name `primary`.
+    pub(crate) fn may_name(&self, server: &Server, replicator: &Replicator, primary: &Address) -> bool {
+        let peers = server.config().replication_peers.clone();
+        if !peers.is_empty() {
+            return peers.contains(primary);
+        }
+        let settings = replicator.settings();
+        let name = if settings.user.is_empty() { "default" } else { &settings.user };
+        let is_own_login = server.roster().user(name.as_bytes()).is_some_and(|user| {
+            Arc::ptr_eq(user.tenant(), &replicator.host().tenant) && !user.profile().is_operator()
+        });
+        settings.password.is_empty()
+            || is_own_login
+            || settings.replicaof.as_ref() == Some(primary)
+            || self.known.contains(primary)
     }
 
     /// `None` once the tenant has been dropped.
