@@ -78,7 +78,10 @@ impl Rig {
     }
 
     pub fn load_script(&self, source: &str) {
-        self.run(&[(0, pipelines(&["SCRIPT", "LOAD", source].map(String::from)))], 1);
+        let mut wire = RespWriter::default();
+        wire.array(3);
+        ["SCRIPT", "LOAD", source].into_iter().for_each(|word| wire.text(word));
+        self.run(&[(0, [wire.as_bytes().to_vec()].into())], 1);
     }
 }
 

@@ -28,6 +28,7 @@ mod metrics;
 mod offline;
 mod persistence;
 mod replicating;
+mod rounds;
 mod saved_text;
 mod script_files;
 mod server;

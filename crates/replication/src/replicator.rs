@@ -197,10 +197,11 @@ impl<H: Host> Replicator<H> {
     }
 
     /// Does what is due by the clock, without waiting. It is to be called several times a second.
-    pub fn tick(self: &Arc<Self>) {
+    /// Returns whether it has a stream to look after.
+    pub fn tick(self: &Arc<Self>) -> bool {
         let (mut standing, mut state) = (self.standing.lock(), self.stream.state());
         if !state.is_live {
-            return;
+            return false;
         }
         let settings = state.settings.clone();
         state.links.retain(|link| {
@@ -229,6 +230,7 @@ impl<H: Host> Replicator<H> {
         }
         drop((standing, state));
         self.review_replicas();
+        true
     }
 
     /// How many replicas have acknowledged every commit so far.

@@ -18,6 +18,8 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
     };
     let (guarded, shared) = (ADMIN | OPERATOR | FAILOVER, server.clone());
     let replconf = Action::wire(move |context, args, out| replconf(&shared, context, args, out));
+    let shared = server.clone();
+    let wait = Action::shared(move |context, args, out| wait(&shared, context, args, out));
     vec![
         row("replicaof", AtLeast(3), guarded | ALL_SLICES, replicaof),
         row("slaveof", AtLeast(3), guarded | ALL_SLICES, replicaof),
@@ -25,7 +27,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         row("psync", AtLeast(3), guarded | NO_MULTI, psync),
         Command::new("replconf", AtLeast(1), ADMIN, Keys::None, replconf),
         row("role", Exactly(1), FAST | DANGEROUS, super::replication_info::role),
-        row("wait", Exactly(3), NONE, wait),
+        Command::new("wait", Exactly(3), RANDOM, Keys::None, wait),
         row("config|rewrite", Exactly(2), guarded, rewrite)
             .help("", "Succeed. Roles, tenants and users are stored as they change."),
     ]
@@ -150,7 +152,7 @@ fn failover(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mu
     Ok(())
 }
 
-fn wait(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+fn wait(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
     let replicator = replicator(server, context)?;
     if !replicator.is_primary() {
         return Err(
@@ -167,7 +169,7 @@ fn wait(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut Re
     };
     context.record_commits();
     let count = replicator.replicas_up_to_date();
-    if count >= wanted || !context.may_wait() {
+    if count >= wanted || !context.may_wait() || out.feeds_script() {
         out.count(count);
         return Ok(());
     }

@@ -160,9 +160,10 @@ impl Persistence {
 }
 
 fn keep_time(persistence: &Weak<Persistence>) {
-    for tick in 0u64.. {
+    let mut rounds = crate::rounds::Rounds::new();
+    loop {
         std::thread::sleep(TICK);
         let Some(persistence) = persistence.upgrade() else { return };
-        persistence.stores.read().values().for_each(|store| store.tick(tick % 10 == 0));
+        rounds.tick(|| persistence.stores.read().values().cloned().collect(), Store::tick);
     }
 }

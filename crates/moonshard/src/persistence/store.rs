@@ -136,11 +136,17 @@ impl Store {
     }
 
     /// `is_thorough` is set about once a second, for what is dearer to look at.
-    pub(super) fn tick(self: &Arc<Self>, is_thorough: bool) {
-        let Some(journal) = self.journal().filter(|_| !self.is_called_off()) else { return };
-        if !(journal.tick() || is_thorough) || !self.is_loaded() {
-            return;
+    /// Returns whether its journal is in use.
+    pub(super) fn tick(self: &Arc<Self>, is_thorough: bool) -> bool {
+        let Some(journal) = self.journal().filter(|_| !self.is_called_off()) else { return false };
+        let is_in_use = journal.tick();
+        if (is_in_use || is_thorough) && self.is_loaded() {
+            self.start_what_is_due(journal, is_thorough);
         }
+        is_in_use
+    }
+
+    fn start_what_is_due(self: &Arc<Self>, journal: &Journal, is_thorough: bool) {
         self.show_fault();
         let status = self.status();
         let is_resting = status.failed_at.is_some_and(|at| Moment::now() - at < RETRY_DELAY);

@@ -204,9 +204,10 @@ impl Replication {
 }
 
 async fn keep_time(replication: Weak<Replication>) {
+    let mut rounds = crate::rounds::Rounds::new();
     loop {
         tokio::time::sleep(TICK).await;
         let Some(replication) = replication.upgrade() else { return };
-        replication.all().iter().for_each(Replicator::tick);
+        rounds.tick(|| replication.all(), |replicator, _| replicator.tick());
     }
 }
