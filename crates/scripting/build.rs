@@ -18,8 +18,6 @@ fn main() {
         .flag("-fno-math-errno")
         // A wide load of what was just stored in two halves stalls.
         .flag("-fno-tree-vectorize")
-        // Merging the ends of the interpreter's cases adds a jump to each.
-        .flag_if_supported("-fno-crossjumping")
         .flag("-fvisibility=hidden")
         .compile("moonshard_lua");
 }

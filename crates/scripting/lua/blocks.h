@@ -1,29 +1,7 @@
-/* Free lists by size class, in front of the allocator. They hold a bounded amount, so a short script
- * reuses the blocks of the one before, and a large one gives its memory back. */
+/* Holds large blocks to the quota, and gives way while they are filled. */
 
-#define grains(bytes) (((bytes) + GRAIN_BYTES - 1) / GRAIN_BYTES)
-
-INLINE void *take_block(lua_State *L, size_t bytes) {
-  Shared *s = shared(L);
-  void **block = s->spare[grains(bytes)];
-  if (unlikely(!block)) return luaM_realloc_(L, NULL, 0, bytes);
-  s->spare[grains(bytes)] = *block;
-  s->spare_room += grains(bytes);
-  G(L)->totalbytes += bytes;
-  return block;
-}
-
-INLINE void give_block(lua_State *L, void **block, size_t bytes) {
-  Shared *s = shared(L);
-  if (unlikely(s->spare_room < grains(bytes))) return (void)luaM_realloc_(L, block, bytes, 0);
-  *block = s->spare[grains(bytes)];
-  s->spare[grains(bytes)] = block;
-  s->spare_room -= grains(bytes);
-  G(L)->totalbytes -= bytes;
-}
-
-/* Garbage cannot be collected here, so only a block that fills the quota by itself is refused. Under
- * a Rust frame nothing is, since nothing may unwind it; the next poll settles both. */
+/* Garbage cannot be collected here, so only a block that fills the quota by itself is refused. Where
+ * nothing may be unwound, none is; the next poll settles both. */
 OUTLINE void *resize_large_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
   if (bytes > old_bytes && bytes >= shared(L)->quota_bytes && may_halt(L)) {
     moonshard_refuse(L);
@@ -41,13 +19,14 @@ OUTLINE void *resize_large_block(lua_State *L, void *block, size_t old_bytes, si
   return resized;
 }
 
-INLINE void *resize_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
-  if (unlikely(old_bytes > SMALL_BYTES || bytes > SMALL_BYTES))
-    return resize_large_block(L, block, old_bytes, bytes);
-  void *resized = bytes ? take_block(L, bytes) : NULL;
-  if (old_bytes) {
-    if (bytes) memcpy(resized, block, old_bytes < bytes ? old_bytes : bytes);
-    give_block(L, block, old_bytes);
-  }
-  return resized;
+void *moonshard_resize_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
+  if (unlikely(bytes > SMALL_BYTES)) return resize_large_block(L, block, old_bytes, bytes);
+  return luaM_realloc_(L, block, old_bytes, bytes);
+}
+
+/* A concatenation takes its length twice: in the buffer, and as a string. */
+INLINE char *concat_space(lua_State *L, Mbuffer *buffer, size_t bytes) {
+  if (unlikely(bytes > 16 * 1024))
+    moonshard_poll_or_halt(L, bytes + (bytes > buffer->buffsize ? bytes - buffer->buffsize : 0));
+  return luaZ_openspace(L, buffer, bytes);
 }

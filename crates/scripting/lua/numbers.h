@@ -1,4 +1,4 @@
-/* Short cuts around strtod, sprintf and floor, with the same results. */
+/* Short cuts around strtod and sprintf, with the same results. */
 
 static double read_number(const char *text, char **end) {
   double number;
@@ -13,13 +13,7 @@ static const TValue *counted_tonumber(lua_State *L, const TValue *value, TValue 
   return luaV_tonumber(value, to);
 }
 
-INLINE double round_down(double number) {
-  return likely(number > 0 && number < 0x1p62) ? (double)(int64_t)number : floor(number);
-}
-
 #undef lua_str2number
 #define lua_str2number read_number
 #undef lua_number2str
 #define lua_number2str moonshard_format_number
-#undef luai_nummod
-#define luai_nummod(a, b) ((a) - round_down((a) / (b)) * (b))

@@ -1,9 +1,16 @@
-/* Counts the work of a rehash, and spares it a lookup for each key. This comes right before
- * ltable.c, and tells definitions from calls as interpreter.h does. */
+/* Counts the work of a rehash, spares it a lookup for each key, and hashes a string when it first
+ * becomes a key. This comes right before ltable.c, which both defines and calls the functions
+ * concerned. The first token of the arguments tells which: a definition keeps or gets the stock name,
+ * and each call goes to our function. */
 
 static void stock_rehash(lua_State *L, Table *table, const TValue *extra_key);
 static TValue *newkey(lua_State *L, Table *table, const TValue *key);
 static int arrayindex(const TValue *key);
+
+static TValue *hashed_newkey(lua_State *L, Table *table, const TValue *key) {
+  if (ttisstring(key)) moonshard_hash_key(rawtsvalue(key));
+  return newkey(L, table, key);
+}
 
 static void counted_rehash(lua_State *L, Table *table, const TValue *extra_key) {
   ptrdiff_t steps = table->sizearray + 16 * (ptrdiff_t)sizenode(table);
@@ -31,3 +38,6 @@ INLINE TValue *reinsert(lua_State *L, Table *table, const TValue *key) {
 #define luaH_set(first, ...) set_##first, __VA_ARGS__)
 #define set_lua_State (luaH_set)(lua_State
 #define set_L reinsert(L
+#define newkey(first, ...) newkey_##first, __VA_ARGS__)
+#define newkey_lua_State (newkey)(lua_State
+#define newkey_L hashed_newkey(L

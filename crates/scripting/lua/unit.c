@@ -1,5 +1,5 @@
 /* Lua 5.1.5 as one translation unit. Its files are included as they are, and the macros around
- * each one redirect the few calls that moonshard guards or speeds up. The io, os, debug and package
+ * each one redirect the calls that moonshard guards or replaces. The io, os, debug and package
  * libraries are left out. */
 
 #define LUA_CORE
@@ -12,6 +12,14 @@
 #include <string.h>
 
 #include "lua.h"
+
+/* A string and a compiled function each get one more field. */
+#define hash hash, bucket_hash
+#define lineinfo lineinfo; Operation *operations
+typedef struct { char bytes[16]; } Operation;
+#include "lobject.h"
+#undef hash
+#undef lineinfo
 
 #include "lauxlib.h"
 #include "ldebug.h"
@@ -33,17 +41,29 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 
 #include "lmem.c"
 #include "blocks.h"
-#define luaM_realloc_ resize_block
+#define luaM_realloc_ moonshard_resize_block
 
 #include "numbers.h"
 #include "lobject.c"
 
-#define luaS_newlstr sampled_newlstr
+#define luaS_newlstr unused_newlstr
 #include "lstring.c"
 #undef luaS_newlstr
-#include "interning.h"
 
-/* The collector never moves a stack, so it may run at any poll. moonshard_shrink does all three. */
+/* Tables, closures and upvalues may come from a region's arena. */
+#undef luaM_realloc_
+#define luaM_realloc_ moonshard_resize_young
+#include "lfunc.c"
+#include "rehashing.h"
+#include "ltable.c"
+#undef luaH_set
+#undef newkey
+#undef luaM_realloc_
+#define luaM_realloc_ moonshard_resize_block
+
+#include "operations.h"
+
+/* The collector never moves a stack, so it may run at any poll. moonshard_shrink does that later. */
 #define luaS_resize(L, size) ((void)0)
 #define luaD_reallocstack(L, size) ((void)0)
 #define luaD_reallocCI(L, size) ((void)0)
@@ -54,10 +74,6 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #undef luaD_reallocCI
 #undef luaC_step
 
-#include "lfunc.c"
-#include "rehashing.h"
-#include "ltable.c"
-#undef luaH_set
 #include "ltm.c"
 #include "lzio.c"
 
@@ -80,7 +96,6 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #include "tables.h"
 
 #define luaH_next counted_next
-#define luaH_new moonshard_new_table
 #define luaH_get(table, key) find(L, table, key)
 #define luaH_getn(table) moonshard_length(L, table)
 #define luaH_set(L, table, key) slot_for(L, writable(L, table), key)
@@ -89,9 +104,14 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #define tonumber(value, to) (ttisnumber(value) || (value = counted_tonumber(L, value, to)))
 #define luaD_call moonshard_call
 #include "lapi.c"
-#undef luaD_call
-#include "interpreter.h"
+
+/* The interpreter is in src/lua/interpreter. This file is here for its metamethods and errors. */
+#define luaV_execute unused_execute
+#define strcoll strcmp
+#define luaZ_openspace concat_space
 #include "lvm.c"
+#undef luaD_call
+#include "fallbacks.h"
 
 #include "lauxlib.c"
 #include "catching.h"
@@ -99,3 +119,5 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 #include "lmathlib.c"
 #include "lstrlib.c"
 #include "ltablib.c"
+
+const lua_CFunction moonshard_ipairs_step = ipairsaux, moonshard_next = luaB_next;

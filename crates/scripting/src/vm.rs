@@ -8,8 +8,9 @@ use crate::redis::{Registrations, error_line, write_reply};
 use crate::sandbox::{FunctionGlobals, Sandbox, clear_arguments};
 use crate::{Digest, Failure, Function, Host, Library, Limit, Script, libs};
 
-/// The native stack to give a run. The deepest recursion takes under half of it, in a debug build too.
-pub const STACK_BYTES: usize = 2 << 20;
+/// The native stack to give a run. The deepest recursion takes under half of it. Unoptimized, the
+/// interpreter's frame is very large.
+pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 32 << 20 } else { 2 << 20 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -72,6 +73,7 @@ impl Vm {
             if !libs::compile(frame, script.source(), b"@user_script")? {
                 return Ok(Err(compile_failure(frame, b"Error compiling script (new function): ")));
             }
+            frame.bind_globals(-1)?;
             let bytes = frame.heap_bytes().saturating_sub(before_bytes);
             cache.insert(
                 digest,
@@ -113,6 +115,11 @@ impl Vm {
             let callbacks = frame.anchor(&format!("f_{digest}"));
             frame.session().registrations = Some(Box::new(Registrations::new(callbacks)));
             let ran = globals.while_loading(frame, |frame| run_library(frame, library));
+            // Only now are the globals those that its functions will run with.
+            let ran = match ran {
+                Ok(Ok(())) => frame.bind_globals(-1).map(Ok),
+                failed => failed,
+            };
             let Registrations { functions, callbacks, .. } =
                 *frame.session().registrations.take().expect("registering puts them back");
 
@@ -242,10 +249,15 @@ fn call_function(
     frame.try_call(2, Some(1), HANDLER)
 }
 
+/// Leaves the library's code on top of the stack, if it has run.
 fn run_library(frame: &mut Frame<'_>, library: &Library) -> Result<Result<(), Failure>, Raise> {
+    let run_copy = |frame: &mut Frame<'_>| {
+        frame.push_copy(-1);
+        frame.try_call(0, Some(0), None)
+    };
     Ok(if !libs::compile(frame, library.source(), b"@user_function")? {
         Err(compile_failure(frame, b"Error compiling function: "))
-    } else if !frame.try_call(0, Some(0), None)? {
+    } else if !run_copy(frame)? {
         Err(Failure::error(&[b"Error registering functions: ", &error_line(frame)]))
     } else {
         Ok(())

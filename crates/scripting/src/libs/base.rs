@@ -1,6 +1,6 @@
 //! The base functions that need a guard, that Redis changes, or that scripts call most.
 
-use crate::lua::{Collector, Frame, Index, Name, Raise, Value, natives, up_to_zero};
+use crate::lua::{Callee, Collector, Frame, Index, Name, Raise, Value, natives, up_to_zero};
 
 /// These reach the host, run code unobserved, or change what outlives a run.
 const REMOVED: [&str; 6] = ["dofile", "loadfile", "print", "newproxy", "getfenv", "setfenv"];
@@ -18,7 +18,9 @@ pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
         "tostring" => tostring,
         "type" => type_of,
         "unpack" => unpack,
-    ])
+    ])?;
+    frame.set_shortcuts(&[("tonumber", Callee::ToNumber), ("type", Callee::Type)]);
+    Ok(())
 }
 
 fn collectgarbage(frame: &mut Frame<'_>) -> Result<usize, Raise> {

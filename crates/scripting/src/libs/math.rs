@@ -1,6 +1,6 @@
 //! `math.random` with the sequence that Redis gives, and quick forms of the everyday functions.
 
-use crate::lua::{Frame, Raise, natives};
+use crate::lua::{Callee, Frame, Raise, natives};
 
 pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
     frame.set_functions(natives![
@@ -12,7 +12,16 @@ pub(super) fn open(frame: &mut Frame<'_>) -> Result<(), Raise> {
         "min" => |frame| pick(frame, |candidate, best| candidate < best),
         "random" => random,
         "randomseed" => randomseed,
-    ])
+    ])?;
+    frame.set_shortcuts(&[
+        ("abs", Callee::Abs),
+        ("ceil", Callee::Ceil),
+        ("floor", Callee::Floor),
+        ("sqrt", Callee::Sqrt),
+        ("max", Callee::Max),
+        ("min", Callee::Min),
+    ]);
+    Ok(())
 }
 
 #[inline]

@@ -5,8 +5,8 @@ use std::{mem, ptr};
 
 use mlua::ffi;
 
-use super::sys::{self, Slot, Thread};
-use super::{Frame, Index, Value};
+use super::sys::{self, Closure, Slot, Thread};
+use super::{Callee, Frame, Index, Value};
 
 /// A failure on its way out of a library function. Return it at once: unless the run has ended, the
 /// error's value is on top of the stack.
@@ -114,6 +114,19 @@ impl Frame<'_> {
             self.push_native(native, 0);
             self.set_field(-2, name)
         })
+    }
+
+    /// Lets the interpreter answer the usual calls of these functions of the table on top of the stack.
+    pub(crate) fn set_shortcuts(&mut self, shortcuts: &[(&str, Callee)]) {
+        for &(name, callee) in shortcuts {
+            self.push_field(-1, name);
+            let closure = self.pop_slot().as_object::<Closure>().expect("a library function");
+            // SAFETY: the table keeps the function, which stays native.
+            unsafe {
+                assert!((*closure).callee != Callee::Lua && callee != Callee::Lua);
+                (*closure).callee = callee;
+            }
+        }
     }
 
     /// Runs `body`, which may raise. If it does, the error replaces the top `operands` values.
@@ -245,6 +258,9 @@ impl Frame<'_> {
         let status =
             unsafe { ffi::lua_load(self.thread.cast(), read, (&raw mut source).cast(), name.cast()) };
         self.replace(-2);
-        if self.has_ended() { Err(Raise::ENDED) } else { Ok(status == 0) }
+        if self.has_ended() {
+            return Err(Raise::ENDED);
+        }
+        if status == 0 { self.translate(-1).map(|()| true) } else { Ok(false) }
     }
 }

@@ -10,6 +10,7 @@ use std::slice;
 use mlua::ffi;
 
 use super::Name;
+use super::heap::Heap;
 use super::state::Context;
 use super::sys::{self, Closure, Global, LuaString, Slot, Table, Thread, Userdata};
 use super::text::{read_decimal, spell_number};
@@ -70,6 +71,11 @@ impl<'a> Frame<'a> {
         let mut frame = Self { thread, context, arg_count: 0, call: PhantomData };
         frame.arg_count = frame.top() as usize;
         frame
+    }
+
+    #[inline]
+    pub(super) fn heap(&self) -> Heap {
+        Heap { thread: self.thread, context: self.context }
     }
 
     #[inline]
@@ -193,8 +199,7 @@ impl<'a> Frame<'a> {
     /// The new string is garbage until it is stored, which must happen before the next poll.
     #[inline]
     pub(super) fn intern(&mut self, bytes: &[u8]) -> Slot {
-        // SAFETY: the thread is live, and the bytes are copied.
-        Slot::of(unsafe { sys::luaS_newlstr(self.thread, bytes.as_ptr(), bytes.len()) })
+        Slot::of(self.heap().intern(bytes))
     }
 
     #[inline]
@@ -217,7 +222,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(crate) fn push_boolean(&mut self, value: bool) {
-        self.push_slot(Slot::new(value.into(), ffi::LUA_TBOOLEAN));
+        self.push_slot(Slot::boolean(value));
     }
 
     #[inline]
@@ -233,7 +238,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(super) fn name(&mut self, name: Name) -> Slot {
-        Slot::of(self.context().names[name as usize])
+        self.heap().name(name)
     }
 
     #[inline]
@@ -370,8 +375,8 @@ struct Tagged<T>(TypeId, T);
 #[inline]
 pub(super) unsafe fn view<'a>(slot: Slot) -> Value<'a> {
     if let Some(string) = slot.as_object::<LuaString>() {
-        // SAFETY: a string's bytes follow its header, and never change.
-        return Value::String(unsafe { slice::from_raw_parts(string.add(1).cast(), (*string).len) });
+        // SAFETY: the caller vouches for it.
+        return Value::String(unsafe { LuaString::bytes(string) });
     }
     if let Some(number) = slot.as_number() {
         return Value::Number(number);

@@ -6,7 +6,8 @@ use std::{mem, slice};
 
 use mlua::ffi;
 
-use super::sys::{Closure, LuaString, Proto, READ_ONLY, Slot, Table, Upvalue};
+use super::interpreter::{Callee, assigned_upvalues};
+use super::sys::{Closure, LuaString, READ_ONLY, Slot, Table, Upvalue};
 use super::{Frame, Index};
 
 /// A function, and where it stands if it is running.
@@ -111,7 +112,8 @@ impl Frame<'_> {
             // SAFETY: all of this is reachable from the stack, and nothing is collected meanwhile.
             let is_mutable = unsafe {
                 if let Some(closure) = value.as_object::<Closure>() {
-                    let Closure { is_native, upvalue_count, body, .. } = *closure;
+                    let Closure { callee, upvalue_count, body, .. } = *closure;
+                    let is_native = callee != Callee::Lua;
                     let upvalues =
                         slice::from_raw_parts(closure.add(1).cast::<*const Upvalue>(), upvalue_count.into());
                     if !is_native && seen_closures.insert(closure) {
@@ -133,42 +135,4 @@ impl Frame<'_> {
         }
         false
     }
-}
-
-/// A bit for each of a function's upvalues, of at most 60, that it or a function inside it assigns.
-///
-/// # Safety
-/// `proto` must be compiled to its end.
-unsafe fn assigned_upvalues(proto: &Proto) -> u64 {
-    const GET_UPVALUE: u32 = 4;
-    const SET_UPVALUE: u32 = 8;
-    const SET_LIST: u32 = 34;
-    const CLOSURE: u32 = 36;
-    let (opcode, b, c) = (|word: u32| word & 0x3f, |word: u32| word >> 23, |word: u32| word >> 14 & 0x1ff);
-
-    // SAFETY: the caller vouches for the function, and so for its code.
-    let mut code = unsafe { slice::from_raw_parts(proto.code, proto.code_len as usize) }.iter().copied();
-    let mut assigned = 0;
-    while let Some(word) = code.next() {
-        match opcode(word) {
-            SET_UPVALUE => assigned |= 1 << b(word),
-            // The next word is a count, and not an instruction.
-            SET_LIST if c(word) == 0 => drop(code.next()),
-            CLOSURE => {
-                // SAFETY: the compiler numbers a function's children, and nests them 200 deep at most.
-                let (child, by_child) = unsafe {
-                    let child = &**proto.children.add(word as usize >> 14);
-                    (child, assigned_upvalues(child))
-                };
-                // A word follows for each upvalue of the child, naming a local or an upvalue of ours.
-                for (position, capture) in code.by_ref().take(child.upvalue_count.into()).enumerate() {
-                    if opcode(capture) == GET_UPVALUE {
-                        assigned |= (by_child >> position & 1) << b(capture);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    assigned
 }

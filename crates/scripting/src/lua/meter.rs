@@ -4,7 +4,6 @@
 //! fails again. That is why nothing can catch a stop.
 
 use std::ffi::c_int;
-use std::ptr;
 
 use mlua::ffi;
 
@@ -39,7 +38,7 @@ impl Frame<'_> {
 
     /// Notes that the run sees something that another process may see otherwise.
     pub(crate) fn mark_unrepeatable(&mut self) {
-        self.context().shared.is_unrepeatable = true;
+        self.context().is_unrepeatable = true;
     }
 
     /// Runs `body` with the host and a second handle on this stack, for pushing what the host
@@ -57,7 +56,7 @@ impl Frame<'_> {
     /// Counts work without polling. The next [`Frame::charge`], jump or call settles it.
     #[inline]
     pub(crate) fn owe(&mut self, steps: usize) {
-        self.context().shared.steps -= steps.min(u32::MAX as usize) as isize;
+        self.heap().owe(steps.min(u32::MAX as usize));
     }
 
     /// Counts work, which may collect garbage, suspend the run, or find that it must end.
@@ -194,7 +193,7 @@ impl Frame<'_> {
             Collector::StepMultiplier(percent) => (ffi::LUA_GCSETSTEPMUL, percent),
         };
         // Only the collector can free a great deal and give way meanwhile.
-        self.context().shared.old_objects = ptr::null_mut();
+        self.context().shared.has_collected = true;
         // SAFETY: these requests only store a number.
         unsafe { ffi::lua_gc(self.thread.cast(), what, value) }
     }

@@ -8,11 +8,14 @@ use std::ptr::{self, NonNull};
 
 use mlua::ffi;
 
-use super::allocator::{SPARE_BYTES, reallocate};
+use super::heap::reallocate;
+use super::interpreter::MAX_JOINED_BYTES;
 use super::meter::STEPS_PER_POLL;
 use super::names::TEXTS;
-use super::sys::{self, FIXED, GRAIN_BYTES, LuaString, PAUSED, SIZE_CLASSES, Shared, Slot, Table, Thread};
-use super::{Frame, Raise};
+use super::region::Region;
+use super::strings::{Interner, hash_key};
+use super::sys::{self, FIXED, LuaString, PAUSED, Shared, Slot, Table, Thread};
+use super::{Frame, Name, Raise};
 use crate::session::Session;
 use crate::{Failure, Host};
 
@@ -29,6 +32,10 @@ const DEFAULT_COLLECTOR_PERCENT: i32 = 200;
 #[repr(C)]
 pub(super) struct Context {
     pub shared: Shared,
+    pub region: Region,
+    pub interner: Interner,
+    /// The run has seen something that another process may see otherwise.
+    pub is_unrepeatable: bool,
     pub host: Option<NonNull<dyn Host>>,
     pub ending: Option<Failure>,
     /// The part of the heap that the quota does not count.
@@ -36,7 +43,10 @@ pub(super) struct Context {
     pub held_bytes: usize,
     pub pending_bytes: usize,
     pub names: [*mut LuaString; TEXTS.len()],
+    /// The `string` library, in which a string's methods are found.
+    pub string_methods: *mut Table,
     pub session: Session,
+    pub joined: [u8; MAX_JOINED_BYTES],
 }
 
 /// What becomes of the objects that a run makes.
@@ -78,27 +88,24 @@ impl State {
     pub(crate) fn new<T>(prepare: impl FnOnce(&mut Frame<'_>) -> Result<T, Raise>) -> (Self, T) {
         let context = Box::into_raw(Box::new(Context {
             shared: Shared {
-                is_unrepeatable: false,
                 steps: isize::MAX,
                 quota_bytes: usize::MAX,
-                old_objects: ptr::null_mut(),
-                old_userdata: ptr::null_mut(),
-                new_strings: ptr::null_mut(),
-                new_count: 0,
-                new_capacity: 0,
-                unsplit_buckets: 0,
+                has_collected: false,
                 moved_keys: 0,
                 dropped: Slot::NIL,
-                spare_room: SPARE_BYTES / GRAIN_BYTES,
-                spare: [ptr::null_mut(); SIZE_CLASSES],
             },
+            region: Region::new(),
+            interner: Interner::default(),
+            is_unrepeatable: false,
             host: None,
             ending: None,
             free_of_charge_bytes: 0,
             held_bytes: 0,
             pending_bytes: 0,
             names: [ptr::null_mut(); TEXTS.len()],
+            string_methods: ptr::null_mut(),
             session: Session::default(),
+            joined: [0; MAX_JOINED_BYTES],
         }));
         // SAFETY: allocation cannot fail and the steps cannot run out, so nothing here raises.
         let (main, mut frame) = unsafe {
@@ -108,12 +115,18 @@ impl State {
                 ffi::lua_pushcfunction(main, open);
                 ffi::lua_call(main, 0, 0);
             }
+            let mut frame = Frame::new(main.cast());
             for (position, text) in TEXTS.iter().enumerate() {
-                let name = sys::luaS_newlstr(main.cast(), text.as_ptr(), text.len());
+                let name = frame.heap().intern(text.as_bytes());
                 (*name).header.marked |= FIXED;
+                hash_key(name);
                 (*context).names[position] = name;
             }
-            (main.cast(), Frame::new(main.cast()))
+            frame.push_globals();
+            frame.push_named(-1, Name::String);
+            (*context).string_methods = frame.table(-1);
+            frame.truncate(0);
+            (main.cast(), frame)
         };
         let prepared = prepare(&mut frame).expect("setting up the libraries raises no error");
         frame.truncate(0);
@@ -149,14 +162,14 @@ impl State {
         let context = frame.context();
         // SAFETY: only the lifetime changes, and the pointer is cleared before this returns.
         context.host = Some(unsafe { mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) });
-        context.shared.is_unrepeatable = false;
+        context.is_unrepeatable = false;
         context.shared.steps = STEPS_PER_POLL;
         context.shared.quota_bytes = quota_bytes;
         (context.held_bytes, context.pending_bytes) = (0, 0);
         context.free_of_charge_bytes = heap_bytes;
         match lifetime {
-            // SAFETY: the collector is between cycles.
-            Lifetime::Run => unsafe { sys::moonshard_open_region(frame.thread) },
+            // SAFETY: the collector is between cycles, and no garbage is owed.
+            Lifetime::Run => unsafe { frame.heap().open_region() },
             Lifetime::Kept { code_bytes } => context.free_of_charge_bytes = heap_bytes.min(code_bytes),
             Lifetime::Cached => {}
         }
@@ -165,15 +178,13 @@ impl State {
 
         frame.truncate(0);
         frame.session().end_run();
-        if mem::take(&mut frame.context().shared.is_unrepeatable) {
+        if mem::take(&mut frame.context().is_unrepeatable) {
             frame.host().note_unrepeatable();
         }
         frame.context().host = None;
         let ending = frame.context().ending.take();
-        if !frame.context().shared.old_objects.is_null() {
-            // SAFETY: the stack is empty, and by `Lifetime::Run` nothing older refers to the region.
-            unsafe { sys::moonshard_free_region(frame.thread) };
-        }
+        // SAFETY: the stack is empty, and by `Lifetime::Run` nothing older refers to the region.
+        let has_left_region = frame.context().region.is_open && !unsafe { frame.heap().close_region() };
         // An overflow leaves a capacity behind that would let the next run recurse deeper.
         if frame.thread().call_capacity > LARGE_CALL_CAPACITY {
             // SAFETY: the main thread is idle.
@@ -181,7 +192,7 @@ impl State {
         }
         let global = frame.global();
         (global.pause_percent, global.step_percent) = (DEFAULT_COLLECTOR_PERCENT, DEFAULT_COLLECTOR_PERCENT);
-        self.look_for_garbage();
+        self.look_for_garbage(has_left_region);
         match ending {
             None => result.expect("a run catches the errors of what it calls"),
             Some(ending) => Err(ending),
@@ -190,8 +201,8 @@ impl State {
 
     /// Plans a full collection if one is due, and does it at once if the heap is small.
     #[inline]
-    fn look_for_garbage(&mut self) {
-        let is_due = self.heap_bytes() > self.live_bytes + self.live_bytes / 2 + GARBAGE_BYTES;
+    fn look_for_garbage(&mut self, is_needed: bool) {
+        let is_due = is_needed || self.heap_bytes() > self.live_bytes + self.live_bytes / 2 + GARBAGE_BYTES;
         if is_due || self.frame().global().phase != PAUSED {
             self.cycles_owed = self.frame().cycles_to_free_all();
             while self.has_garbage() && self.heap_bytes() <= SMALL_HEAP_BYTES {
@@ -211,7 +222,10 @@ impl State {
         if self.has_garbage() && self.frame().collect_some() {
             self.cycles_owed -= 1;
             // SAFETY: the main thread is idle, and the collector is between cycles.
-            unsafe { sys::moonshard_shrink(self.main) };
+            unsafe {
+                sys::moonshard_shrink(self.main);
+                self.frame().heap().shrink_buckets();
+            }
             self.live_bytes = self.heap_bytes();
         }
     }
@@ -219,11 +233,10 @@ impl State {
     /// Lets the collector have an anchored value of about `bytes`.
     pub(crate) fn release(&mut self, anchor: Anchor, bytes: usize) {
         assert!(ptr::eq(anchor.owner, self.context));
-        let registry = self.frame().registry();
-        // SAFETY: the registry holds the name, so storing does not allocate.
-        unsafe { sys::moonshard_store(self.main, registry, &anchor.name, &Slot::NIL) };
+        let mut frame = self.frame();
+        frame.heap().store(frame.registry(), anchor.name, Slot::NIL);
         self.live_bytes = self.live_bytes.saturating_sub(bytes);
-        self.look_for_garbage();
+        self.look_for_garbage(false);
     }
 }
 
@@ -231,7 +244,6 @@ impl Drop for State {
     fn drop(&mut self) {
         // SAFETY: no run is under way, and the context outlives the state that points to it.
         unsafe {
-            sys::moonshard_forget_strings(self.main);
             ffi::lua_close(self.main.cast());
             drop(Box::from_raw(self.context));
         }
@@ -245,13 +257,11 @@ impl Frame<'_> {
 
     /// Pops a value into the registry, under a name that is not in use.
     pub(crate) fn anchor(&mut self, name: &str) -> Anchor {
-        assert!(self.context().shared.old_objects.is_null(), "a region would free the value");
+        assert!(!self.context().region.is_open, "a region would free the value");
         let (registry, name, value) = (self.registry(), self.intern(name.as_bytes()), self.pop_slot());
-        // SAFETY: nothing is collected between making these and storing them.
-        unsafe {
-            assert_eq!((*sys::moonshard_find(self.thread, registry, &name)).tag, ffi::LUA_TNIL);
-            sys::moonshard_store(self.thread, registry, &name, &value);
-        }
+        // SAFETY: the place is within the registry.
+        assert!(self.heap().find(registry, name).is_none_or(|place| unsafe { *place }.is_nil()));
+        self.heap().store(registry, name, value);
         Anchor { name, value, owner: self.context }
     }
 

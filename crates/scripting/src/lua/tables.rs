@@ -1,32 +1,20 @@
 //! Raw access to tables on the stack. No metamethod runs. An index that is not a table panics.
 
 use std::mem;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
 use mlua::ffi;
 
 use super::frame::view;
-use super::sys::{self, Node, READ_ONLY, Slot, Table};
+use super::sys::{self, BLACK, Node, READ_ONLY, Slot, Table};
 use super::{Frame, Index, Name, Raise, Value};
 
 /// The most entries that a table is sized for in advance. Lua raises for much more.
 const MAX_PRESIZE: usize = 1 << 24;
 
-/// The collector's mark for an object that it has finished with.
-const BLACK: u8 = 1 << 2;
-
 /// A place in a traversal.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor(i32);
-
-impl Table {
-    /// The place of item `position`, if it is in the array part.
-    #[inline]
-    fn array_place(&self, position: i64) -> Option<*mut Slot> {
-        let offset = (position as usize).wrapping_sub(1);
-        (offset < self.array_len as usize).then(|| self.array.wrapping_add(offset))
-    }
-}
+pub(crate) struct Cursor(usize);
 
 impl Frame<'_> {
     #[inline]
@@ -38,17 +26,14 @@ impl Frame<'_> {
     /// answers for the size: see [`Frame::check_memory`].
     #[inline]
     pub(crate) fn push_table(&mut self, items: usize, fields: usize) {
-        let (items, fields) = (items.min(MAX_PRESIZE) as i32, fields.min(MAX_PRESIZE) as i32);
-        // SAFETY: the thread is live, and the sizes are within Lua's bounds.
-        let table = unsafe { sys::moonshard_new_table(self.thread, items, fields) };
+        let table = self.heap().new_table(items.min(MAX_PRESIZE), fields.min(MAX_PRESIZE));
         self.push_slot(Slot::of(table));
     }
 
     /// What `#` gives.
     #[inline]
     pub(crate) fn raw_len(&self, table: Index) -> usize {
-        // SAFETY: the table is on the stack.
-        unsafe { sys::moonshard_length(self.thread, self.table(table)) as usize }
+        self.heap().length(self.table(table))
     }
 
     /// How many items come before the first nil.
@@ -111,8 +96,8 @@ impl Frame<'_> {
 
     #[inline]
     fn find(&self, table: Index, key: Slot) -> Slot {
-        // SAFETY: the table is on the stack, and a lookup always yields a slot.
-        unsafe { *sys::moonshard_find(self.thread, self.table(table), &key) }
+        // SAFETY: the place is within the table.
+        self.heap().find(self.table(table), key).map_or(Slot::NIL, |place| unsafe { *place })
     }
 
     #[inline]
@@ -143,23 +128,8 @@ impl Frame<'_> {
     /// Pushes `table[name]`.
     #[inline]
     pub(crate) fn push_named(&mut self, table: Index, name: Name) -> Value<'_> {
-        // SAFETY: the place is within the table.
-        let value = self.named_place(self.table(table), name).map_or(Slot::NIL, |place| unsafe { *place });
-        self.push_found(value)
-    }
-
-    #[inline]
-    fn named_place(&mut self, table: *mut Table, name: Name) -> Option<*mut Slot> {
-        let name = self.context().names[name as usize];
-        // SAFETY: the table is on the stack. A string's chain starts at the low bits of its hash.
-        unsafe {
-            let mut node = (*table).nodes.add((*name).hash as usize & ((1 << (*table).log_nodes) - 1));
-            while (*node).key.as_object() != Some(name) {
-                node = NonNull::new((*node).next)?.as_ptr();
-                self.owe(1);
-            }
-            Some(&raw mut (*node).value)
-        }
+        let name = self.name(name);
+        self.push_found(self.find(table, name))
     }
 
     /// Pushes `table[field]`.
@@ -193,19 +163,16 @@ impl Frame<'_> {
     #[inline]
     fn store(&mut self, table: Index, key: Slot) -> Result<(), Raise> {
         let (table, value) = (self.writable(table)?, self.pop_slot());
-        // SAFETY: nothing is collected between taking these from the stack and storing them.
-        unsafe { sys::moonshard_store(self.thread, table, &key, &value) };
+        self.heap().store(table, key, value);
         Ok(())
     }
 
     #[inline]
     fn store_item(&mut self, table: *mut Table, position: i64, value: Slot) {
-        // SAFETY: the table is on the stack, and only a black one needs the write barrier.
-        unsafe {
-            match (*table).array_place(position) {
-                Some(place) if (*table).header.marked & BLACK == 0 => *place = value,
-                _ => sys::moonshard_store(self.thread, table, &Slot::number(position as f64), &value),
-            }
+        // SAFETY: the table is on the stack.
+        match unsafe { (*table).array_place(position) } {
+            Some(place) => self.heap().write(table, place, value),
+            None => self.heap().store(table, Slot::number(position as f64), value),
         }
     }
 
@@ -238,15 +205,12 @@ impl Frame<'_> {
     /// Pushes the next key and its value, in the order of `pairs`. At the end, pushes nothing.
     #[inline]
     pub(crate) fn push_next(&mut self, table: Index, cursor: &mut Cursor) -> bool {
-        let mut entry = [Slot::NIL; 2];
-        // SAFETY: the table is on the stack, and any position that is not negative will do.
-        let after =
-            unsafe { sys::moonshard_next_entry(self.thread, self.table(table), cursor.0, &mut entry) };
-        if after > 0 {
-            cursor.0 = after;
-            entry.into_iter().for_each(|slot| self.push_slot(slot));
-        }
-        after > 0
+        let Some([key, value]) = self.heap().next_entry(self.table(table), &mut cursor.0) else {
+            return false;
+        };
+        self.push_slot(key);
+        self.push_slot(value);
+        true
     }
 
     /// Pushes the metatable of any value, if it has one.
@@ -298,15 +262,8 @@ impl Frame<'_> {
     /// Pops a value into `table[name]`, even if the table is read-only.
     #[inline]
     pub(crate) fn force_named(&mut self, table: Index, name: Name) {
-        let table = self.table(table);
-        let value = self.pop_slot();
-        // SAFETY: as in `store` and `set_item`. No `Name` is that of a metamethod that Lua caches.
-        unsafe {
-            match self.named_place(table, name) {
-                Some(place) if (*table).header.marked & BLACK == 0 => *place = value,
-                _ => sys::moonshard_store(self.thread, table, &self.name(name), &value),
-            }
-        }
+        let (table, value) = (self.table(table), self.pop_slot());
+        self.heap().store(table, self.name(name), value);
     }
 
     /// Exchanges the fields of the two tables on top of the stack, even if they are read-only.

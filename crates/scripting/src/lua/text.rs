@@ -1,4 +1,4 @@
-//! What Lua's C code leaves to Rust about strings: reading numbers, spelling them, and hashing.
+//! What Lua's C code leaves to Rust about text: reading numbers and spelling them.
 
 use std::slice;
 
@@ -38,14 +38,6 @@ unsafe extern "C" fn moonshard_format_number(out: *mut u8, number: f64) {
         out.copy_from_nonoverlapping(text.as_ptr(), text.len());
         out.add(text.len()).write(0);
     }
-}
-
-/// The hash of a long string: of every byte, and the same in every state.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn moonshard_hash_long(text: *const u8, len: usize) -> u32 {
-    const HASHER: ahash::RandomState = ahash::RandomState::with_seeds(1, 2, 3, 4);
-    // SAFETY: Lua passes `len` readable bytes.
-    HASHER.hash_one(unsafe { slice::from_raw_parts(text, len) }) as u32
 }
 
 #[cfg(test)]
