@@ -1,12 +1,10 @@
 //! Finds a command by the first words of a request, in any letter case.
 
-use hashbrown::HashTable;
-
 use crate::error::{CommandError, printable};
 use crate::spec::Command;
 
 /// A name of up to 24 bytes, in lower case, as three words that compare at once.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 struct Name {
     first: u64,
     rest: [u64; 2],
@@ -23,7 +21,7 @@ fn to_lowercase(bytes: u64) -> u64 {
 }
 
 impl Name {
-    #[inline]
+    #[inline(always)]
     fn new(text: &[u8]) -> Option<Self> {
         if text.len() > 24 {
             return None;
@@ -43,11 +41,17 @@ impl Name {
         Some(Self { first: to_lowercase(first), rest, len })
     }
 
+    #[inline(always)]
+    fn is(&self, other: Self) -> bool {
+        self.first == other.first
+            && self.len == other.len
+            && (other.len <= 8 || self.rest[0] == other.rest[0] && self.rest[1] == other.rest[1])
+    }
+
     /// Needs no secret key, since the table's contents are fixed.
     #[inline]
-    fn hash(self) -> u64 {
-        let product = (self.first ^ self.rest[0].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        product ^ product >> 32
+    fn hash(self) -> usize {
+        ((self.first ^ self.rest[0].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize
     }
 }
 
@@ -56,20 +60,57 @@ enum Target {
     Container(Names),
 }
 
-#[derive(Default)]
-struct Names(HashTable<(Name, Target)>);
+/// A table with linear probing, so sparse that nearly every name is found at the first try.
+struct Names {
+    /// Indexes into `entries`, and [`Names::FREE`].
+    slots: Box<[u16]>,
+    entries: Vec<(Name, Target)>,
+}
 
 impl Names {
-    #[inline]
-    fn get(&self, text: &[u8]) -> Option<&Target> {
-        let name = Name::new(text)?;
-        self.0.find(name.hash(), |entry| entry.0 == name).map(|entry| &entry.1)
+    const FREE: u16 = u16::MAX;
+
+    fn with_capacity(names: usize) -> Self {
+        Self { slots: vec![Self::FREE; (8 * names).next_power_of_two()].into(), entries: Vec::new() }
     }
 
-    fn get_or_insert(&mut self, text: &str, target: Target) -> &mut Target {
+    /// The name's entry, or the slot where it would go.
+    #[inline(always)]
+    fn search(&self, name: Name) -> Result<usize, usize> {
+        let mut slot = name.hash();
+        loop {
+            slot &= self.slots.len() - 1;
+            let index = usize::from(self.slots[slot]);
+            match self.entries.get(index) {
+                Some((known, _)) if known.is(name) => return Ok(index),
+                Some(_) => slot += 1,
+                None => return Err(slot),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn get(&self, text: &[u8]) -> Option<&Target> {
+        Some(&self.entries[self.search(Name::new(text)?).ok()?].1)
+    }
+
+    #[inline(never)]
+    fn subcommand(&self, word: Option<&[u8]>) -> Result<usize, Unmatched> {
+        match (word, self.get(word.unwrap_or_default())) {
+            (None | Some([_, ..]), Some(Target::Command(index))) => Ok(*index),
+            (None, _) => Err(Unmatched::BareContainer),
+            (Some(_), _) => Err(Unmatched::Subcommand),
+        }
+    }
+
+    fn get_or_insert(&mut self, text: &str, target: impl FnOnce() -> Target) -> &mut Target {
         let name = Name::new(text.as_bytes()).expect("command names are short");
-        let entry = self.0.entry(name.hash(), |entry| entry.0 == name, |entry| entry.0.hash());
-        &mut entry.or_insert((name, target)).into_mut().1
+        let index = self.search(name).unwrap_or_else(|slot| {
+            self.slots[slot] = self.entries.len() as u16;
+            self.entries.push((name, target()));
+            self.entries.len() - 1
+        });
+        &mut self.entries[index].1
     }
 }
 
@@ -127,18 +168,20 @@ pub struct Catalog<H> {
 impl<H> Catalog<H> {
     /// A container may have a row of its own, as `container|`, for when no subcommand is given.
     pub fn new(commands: Vec<Command<H>>) -> Self {
-        let mut names = Names::default();
+        let mut names = Names::with_capacity(commands.len());
         for (index, command) in commands.iter().enumerate() {
             let (names, name) = match command.spec.name.split_once('|') {
                 None => (&mut names, command.spec.name),
                 Some((container, name)) => {
-                    match names.get_or_insert(container, Target::Container(Names::default())) {
+                    let members = commands.iter().filter(|other| other.spec.name.starts_with(container));
+                    let empty = || Target::Container(Names::with_capacity(members.count()));
+                    match names.get_or_insert(container, empty) {
                         Target::Container(names) => (names, name),
                         Target::Command(_) => panic!("{container} is both a command and a container"),
                     }
                 }
             };
-            let target = names.get_or_insert(name, Target::Command(index));
+            let target = names.get_or_insert(name, || Target::Command(index));
             assert!(matches!(target, Target::Command(found) if *found == index), "{name} is declared twice");
         }
         Self { commands, names }
@@ -150,22 +193,16 @@ impl<H> Catalog<H> {
     }
 
     /// The index of the command that `args` names, whatever follows the name.
-    #[inline]
+    #[inline(always)]
     pub fn identify(&self, args: &[&[u8]]) -> Result<usize, Unmatched> {
         match self.names.get(args[0]).ok_or(Unmatched::Command)? {
             Target::Command(index) => Ok(*index),
-            Target::Container(names) => {
-                match (args.get(1), names.get(args.get(1).copied().unwrap_or_default())) {
-                    (None | Some([_, ..]), Some(Target::Command(index))) => Ok(*index),
-                    (None, _) => Err(Unmatched::BareContainer),
-                    (Some(_), _) => Err(Unmatched::Subcommand),
-                }
-            }
+            Target::Container(names) => names.subcommand(args.get(1).copied()),
         }
     }
 
     /// The command that `args` calls, and its index.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, args: &[&[u8]]) -> Result<(usize, &Command<H>), Unmatched> {
         let index = self.identify(args)?;
         let command = &self.commands[index];
@@ -181,6 +218,10 @@ impl<H> Catalog<H> {
 mod tests {
     use super::*;
 
+    fn are_same(first: &[u8], second: &[u8]) -> bool {
+        Name::new(first).unwrap().is(Name::new(second).unwrap())
+    }
+
     #[test]
     fn names_are_equal_only_if_they_differ_in_case_alone() {
         for len in 1..=24 {
@@ -188,9 +229,9 @@ mod tests {
             for (at, byte) in (0..len).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
                 let mut other = name.to_vec();
                 other[at] = byte;
-                assert_eq!(Name::new(name) == Name::new(&other), name.eq_ignore_ascii_case(&other));
+                assert_eq!(are_same(name, &other), name.eq_ignore_ascii_case(&other));
             }
         }
-        assert!(Name::new(b"aaaa") != Name::new(b"aaaaa"));
+        assert!(!are_same(b"aaaa", b"aaaaa"));
     }
 }

@@ -15,18 +15,51 @@ pub fn slot(key: &[u8]) -> u16 {
     let (head, blocks) = hashed.split_at(hashed.len() % 16);
     let mut digest = CRC16.digest();
     if !head.is_empty() {
-        let mut block = [0; 16];
-        block[16 - head.len()..].copy_from_slice(head);
-        digest.update(&block);
+        digest.update(&with_leading_zeros(head).to_le_bytes());
     }
-    digest.update(blocks);
+    if !blocks.is_empty() {
+        digest.update(blocks);
+    }
     digest.finalize() % (1 << SLOT_BITS)
+}
+
+/// From 1 to 15 bytes as the end of a block, by two loads that may overlap.
+#[inline]
+fn with_leading_zeros(bytes: &[u8]) -> u128 {
+    let (first, last, width) =
+        match (bytes.first_chunk(), bytes.last_chunk(), bytes.first_chunk(), bytes.last_chunk()) {
+            (Some(&first), Some(&last), ..) => (u64::from_le_bytes(first), u64::from_le_bytes(last), 8),
+            (.., Some(&first), Some(&last)) => {
+                (u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into(), 4)
+            }
+            _ => return bytes.iter().fold(0, |block, &byte| block >> 8 | u128::from(byte) << 120),
+        };
+    u128::from(first) << (8 * (16 - bytes.len())) | u128::from(last) << (8 * (16 - width))
 }
 
 #[inline]
 fn hash_tag(key: &[u8]) -> Option<&[u8]> {
-    let rest = &key[memchr::memchr(b'{', key)? + 1..];
-    Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
+    let rest = &key[position_of(b'{', key)? + 1..];
+    Some(&rest[..position_of(b'}', rest)?]).filter(|tag| !tag.is_empty())
+}
+
+/// Below 16 bytes the library looks at one at a time, so such a text is searched as two words.
+#[inline]
+fn position_of(byte: u8, text: &[u8]) -> Option<usize> {
+    const EACH: u64 = u64::MAX / 0xff;
+    let (Some(first), Some(last), ..16) = (text.first_chunk(), text.last_chunk(), text.len()) else {
+        return if text.len() < 8 {
+            text.iter().position(|&other| other == byte)
+        } else {
+            memchr::memchr(byte, text)
+        };
+    };
+    let in_word = |word: &[u8; 8]| {
+        let differences = u64::from_le_bytes(*word) ^ (EACH * u64::from(byte));
+        let zeros = differences.wrapping_sub(EACH) & !differences & EACH << 7;
+        (zeros != 0).then(|| zeros.trailing_zeros() as usize / 8)
+    };
+    in_word(first).or_else(|| Some(text.len() - 8 + in_word(last)?))
 }
 
 /// How one tenant's keys are spread over its slices.
@@ -146,8 +179,11 @@ mod tests {
         assert_eq!(slot(b"123456789"), 0x31c3);
         assert_eq!(slot(b"foo"), 12182);
         for len in 0..50 {
-            let key = vec![b'k'; len];
+            let key: Vec<u8> = (1..=len).collect();
             assert_eq!(slot(&key), CRC16.checksum(&key) % 16384);
+            for byte in 0..=len + 1 {
+                assert_eq!(position_of(byte, &key), memchr::memchr(byte, &key));
+            }
         }
     }
 

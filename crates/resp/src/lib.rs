@@ -5,6 +5,7 @@
 //!   RESP2 or RESP3.
 //! - [`number`] spells and reads numbers as the protocol does.
 
+mod args;
 mod grisu;
 mod inline;
 pub mod number;
@@ -12,7 +13,8 @@ mod reply;
 mod requests;
 mod writer;
 
+pub use args::{Args, SpareArgs};
 pub use inline::{Quoted, split_words};
 pub use reply::{Protocol, Reply};
-pub use requests::{Args, Limits, ProtocolError, Requests};
+pub use requests::{Limits, ProtocolError, Requests};
 pub use writer::RespWriter;

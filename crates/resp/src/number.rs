@@ -81,6 +81,9 @@ pub struct DoubleText {
 }
 
 impl DoubleText {
+    /// Replies never have this sign, but a script's arguments may.
+    pub const NEGATIVE_NAN: Self = Self { bytes: *b"-nan                            ", len: 4 };
+
     #[inline]
     pub fn new(value: f64) -> Self {
         const WHOLE_LIMIT: f64 = (1u64 << 62) as f64;

@@ -3,13 +3,8 @@
 //! Parsing resumes where it stopped, so a request that arrives in pieces is read once, and a
 //! declared length reserves nothing: memory follows the bytes that have arrived.
 
-use smallvec::SmallVec;
-
 use crate::number::parse_i64;
-use crate::split_words;
-
-/// A command's name and arguments.
-pub type Args<'a> = SmallVec<[&'a [u8]; 16]>;
+use crate::{Args, split_words};
 
 /// The longest inline command, and the longest line that declares a length.
 const MAX_LINE_BYTES: usize = 64 * 1024;
@@ -119,20 +114,17 @@ impl Requests {
     /// The next command to run.
     #[inline]
     pub fn front(&self) -> Option<Args<'_>> {
-        let mut args = Args::new();
-        self.peek(0, &mut args).then_some(args)
+        self.peek(0).map(Args::from_iter)
     }
 
-    /// Puts the command that comes `ahead` after the next into `args`, if it is ready.
+    /// The words of the command that comes `ahead` after the next, if it is ready.
     #[inline]
-    pub fn peek<'a>(&'a self, ahead: usize, args: &mut Args<'a>) -> bool {
+    pub fn peek(&self, ahead: usize) -> Option<impl Iterator<Item = &[u8]>> {
         let index = self.next + ahead;
-        let Some(&end) = self.ends.get(index) else { return false };
+        let end = *self.ends.get(index)?;
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        let spans = self.spans[start as usize..end as usize].iter();
-        args.clear();
-        args.extend(spans.map(|span| &self.buffer[span.start as usize..][..span.len as usize]));
-        true
+        let (spans, buffer) = (&self.spans[start as usize..end as usize], &self.buffer[..]);
+        Some(spans.iter().map(|span| &buffer[span.start as usize..span.start as usize + span.len as usize]))
     }
 
     /// Drops the command that [`Self::front`] gave.
@@ -202,42 +194,24 @@ impl Requests {
             }
             self.missing_args = count as usize;
         }
-        while self.missing_args > 0 {
-            if !self.split_bulk(limits)? {
-                return Ok(false);
+        // Locals stay in registers, which the fields would not while spans are pushed.
+        let (buffer, mut parsed, mut missing) = (&self.buffer[..], self.parsed, self.missing_args);
+        let bounds = Bounds::new(limits, self.boundary, buffer.len());
+        let outcome = loop {
+            match bulk_at(buffer, parsed, bounds) {
+                Ok(Some((start, len))) => {
+                    self.spans.push(Span { start: start as u32, len: len as u32 });
+                    (parsed, missing) = (start + len + 2, missing - 1);
+                }
+                other => break other.map(|_| false),
             }
-            self.missing_args -= 1;
-        }
-        self.ends.push(self.spans.len() as u32);
-        Ok(true)
-    }
-
-    #[inline]
-    fn split_bulk(&mut self, limits: &Limits) -> Result<bool, ProtocolError> {
-        let rest = &self.buffer[self.parsed..];
-        match rest.first() {
-            None => return Ok(false),
-            Some(b'$') => {}
-            Some(&other) => return Err(ProtocolError::NotBulk(other)),
-        }
-        let faults = (ProtocolError::LongBulkHeader, ProtocolError::BulkLength);
-        let Some((len, line_len)) = header(rest, faults)? else { return Ok(false) };
-        let len = usize::try_from(len).ok().filter(|&len| len <= limits.bulk_bytes);
-        let len = len.ok_or(ProtocolError::BulkLength)?;
-        if !limits.authenticated && len > Limits::UNAUTHENTICATED_BULK_BYTES {
-            return Err(ProtocolError::UnauthenticatedBulkLength);
-        }
-        let start = self.parsed + line_len;
-        let end = start + len + 2;
-        if end - self.boundary > limits.request_bytes {
-            return Err(ProtocolError::LargeRequest);
-        }
-        if end > self.buffer.len() {
-            return Ok(false);
-        }
-        self.spans.push(Span { start: start as u32, len: len as u32 });
-        self.parsed = end;
-        Ok(true)
+            if missing == 0 {
+                self.ends.push(self.spans.len() as u32);
+                break Ok(true);
+            }
+        };
+        (self.parsed, self.missing_args) = (parsed, missing);
+        outcome
     }
 
     #[cold]
@@ -260,24 +234,81 @@ impl Requests {
     }
 }
 
+/// The limits as they apply to one request's arguments, with the tightest of each kind worked out.
+#[derive(Clone, Copy)]
+struct Bounds<'a> {
+    limits: &'a Limits,
+    max_len: usize,
+    request_start: usize,
+    max_end: usize,
+}
+
+impl<'a> Bounds<'a> {
+    #[inline]
+    fn new(limits: &'a Limits, request_start: usize, arrived: usize) -> Self {
+        let allowed = if limits.authenticated { usize::MAX } else { Limits::UNAUTHENTICATED_BULK_BYTES };
+        let max_end = arrived.min(request_start.saturating_add(limits.request_bytes));
+        Self { limits, max_len: limits.bulk_bytes.min(allowed), request_start, max_end }
+    }
+
+    /// What is wrong with an argument that is out of bounds, unless it has only yet to arrive.
+    #[cold]
+    fn fault(self, start: usize, len: i64) -> Result<(), ProtocolError> {
+        match usize::try_from(len).ok().filter(|&len| len <= self.limits.bulk_bytes) {
+            None => Err(ProtocolError::BulkLength),
+            Some(len) if len > self.max_len => Err(ProtocolError::UnauthenticatedBulkLength),
+            Some(len) if start + len + 2 - self.request_start > self.limits.request_bytes => {
+                Err(ProtocolError::LargeRequest)
+            }
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+/// The start and length of the argument whose header is `at`, if all of it has arrived.
+#[inline(always)]
+fn bulk_at(buffer: &[u8], at: usize, bounds: Bounds<'_>) -> Result<Option<(usize, usize)>, ProtocolError> {
+    let rest = &buffer[at..];
+    match rest.first() {
+        None => return Ok(None),
+        Some(b'$') => {}
+        Some(&other) => return Err(ProtocolError::NotBulk(other)),
+    }
+    let faults = (ProtocolError::LongBulkHeader, ProtocolError::BulkLength);
+    let Some((len, line_len)) = header(rest, faults)? else { return Ok(None) };
+    let start = at + line_len;
+    if len as usize > bounds.max_len || start + len as usize + 2 > bounds.max_end {
+        return bounds.fault(start, len).map(|()| None);
+    }
+    Ok(Some((start, len as usize)))
+}
+
 /// Reads the number that follows a type byte, and the length of its whole line.
-#[inline]
+#[inline(always)]
 fn header(
+    bytes: &[u8],
+    faults: (ProtocolError, ProtocolError),
+) -> Result<Option<(i64, usize)>, ProtocolError> {
+    let digit = |byte: u8| i64::from(byte - b'0');
+    match bytes.first_chunk() {
+        Some(&[_, ones @ b'0'..=b'9', b'\r', _, _]) => Ok(Some((digit(ones), 4))),
+        Some(&[_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _]) => {
+            Ok(Some((digit(tens) * 10 + digit(ones), 5)))
+        }
+        _ => long_header(bytes, faults),
+    }
+}
+
+#[inline(never)]
+fn long_header(
     bytes: &[u8],
     (too_long, not_a_number): (ProtocolError, ProtocolError),
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
-    let digit = |byte: u8| i64::from(byte - b'0');
-    match *bytes {
-        [_, ones @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(ones), 4))),
-        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
-            Ok(Some((digit(tens) * 10 + digit(ones), 5)))
+    match find_in_line(b'\r', bytes, too_long)? {
+        Some(end) if end + 1 < bytes.len() => {
+            Ok(Some((parse_i64(&bytes[1..end]).ok_or(not_a_number)?, end + 2)))
         }
-        _ => match find_in_line(b'\r', bytes, too_long)? {
-            Some(end) if end + 1 < bytes.len() => {
-                Ok(Some((parse_i64(&bytes[1..end]).ok_or(not_a_number)?, end + 2)))
-            }
-            _ => Ok(None),
-        },
+        _ => Ok(None),
     }
 }
 

@@ -86,7 +86,7 @@ impl RespWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, kind: u8, len: usize) {
         // Whole-array appends compile to a single store, and most lengths are this short.
         match len {
@@ -95,8 +95,13 @@ impl RespWriter {
                 let (tens, ones) = (len as u8 / 10, len as u8 % 10);
                 self.bytes.extend_from_slice(&[kind, b'0' + tens, b'0' + ones, b'\r', b'\n']);
             }
-            _ => self.line(kind, itoa::Buffer::new().format(len).as_bytes()),
+            _ => self.number_line(kind, len as i64),
         }
+    }
+
+    #[inline(never)]
+    fn number_line(&mut self, kind: u8, number: i64) {
+        self.line(kind, itoa::Buffer::new().format(number).as_bytes());
     }
 
     #[inline]
@@ -178,7 +183,7 @@ impl Reply for RespWriter {
     fn integer(&mut self, value: i64) {
         match usize::try_from(value) {
             Ok(natural) => self.header(b':', natural),
-            Err(_) => self.line(b':', itoa::Buffer::new().format(value).as_bytes()),
+            Err(_) => self.number_line(b':', value),
         }
     }
 

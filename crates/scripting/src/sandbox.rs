@@ -28,7 +28,7 @@ impl Sandbox {
         libs::open(frame)?;
         redis::push_library(frame)?;
         set_api(frame)?;
-        clear_arguments(frame);
+        frame.add_inputs();
         refuse_missing_names(frame)?;
         frame.freeze(-1);
         let script_globals = frame.anchor("script globals");
@@ -86,15 +86,6 @@ impl FunctionGlobals {
         let result = body(frame);
         swap(frame);
         result
-    }
-}
-
-/// Lets go of `KEYS` and `ARGV` in the globals on top of the stack. False keeps their slots in use.
-#[inline]
-pub(crate) fn clear_arguments(frame: &mut Frame<'_>) {
-    for name in [Name::Keys, Name::Argv] {
-        frame.push_boolean(false);
-        frame.force_named(-2, name);
     }
 }
 

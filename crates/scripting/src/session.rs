@@ -1,7 +1,8 @@
 //! What the libraries remember between calls. Whatever a script can change lasts for its run only,
 //! so that no result depends on which state ran it.
 
-use resp::Protocol;
+use resp::number::DoubleText;
+use resp::{Protocol, SpareArgs};
 
 use crate::libs::{JsonSettings, Random};
 use crate::redis::Registrations;
@@ -15,6 +16,9 @@ pub(crate) struct Session {
     pub json: JsonSettings,
     /// An empty buffer that libraries build strings in.
     pub scratch: Vec<u8>,
+    /// Room for a command's words, and for the texts of those that are numbers.
+    pub args: SpareArgs,
+    pub numbers: Vec<DoubleText>,
     /// Where the error that ends the run was raised, as "source:line".
     pub error_site: Option<Vec<u8>>,
     /// Present while a library is loading.

@@ -3,9 +3,9 @@
 use resp::RespWriter;
 
 use crate::cache::{Cache, Compiled};
-use crate::lua::{Anchor, Frame, Lifetime, Name, Raise, State};
+use crate::lua::{Anchor, Frame, Lifetime, Raise, State};
 use crate::redis::{Registrations, error_line, write_reply};
-use crate::sandbox::{FunctionGlobals, Sandbox, clear_arguments};
+use crate::sandbox::{FunctionGlobals, Sandbox};
 use crate::{Digest, Failure, Function, Host, Library, Limit, Script, libs};
 
 /// The native stack to give a run. The deepest recursion takes under half of it. Unoptimized, the
@@ -218,20 +218,10 @@ fn call_script(
     args: &[&[u8]],
 ) -> Result<bool, Raise> {
     frame.use_globals(globals);
-    frame.push_globals();
-    let mut call = || {
-        for (name, strings) in [(Name::Keys, keys), (Name::Argv, args)] {
-            frame.push_strings(strings)?;
-            frame.force_named(2, name);
-        }
+    frame.with_inputs([keys, args], |frame| {
         frame.push_anchored(script);
         frame.try_call(0, Some(1), HANDLER)
-    };
-    let outcome = call();
-    frame.push_globals();
-    clear_arguments(frame);
-    frame.pop(1);
-    outcome
+    })
 }
 
 /// Pushes the function's result and returns true, or pushes its error.

@@ -7,7 +7,8 @@ use super::{Frame, Index, Raise, Value};
 /// Truncates as C does on x86-64, where whatever is out of range becomes the least integer.
 #[inline]
 pub(crate) fn to_integer(number: f64) -> i64 {
-    if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
+    // SAFETY: the number is within range.
+    if number.abs() < i64::MAX as f64 { unsafe { number.to_int_unchecked() } } else { i64::MIN }
 }
 
 /// Truncates as C does on x86-64, where a negative number wraps and one that is too large becomes zero.

@@ -155,6 +155,13 @@ impl<'a> Frame<'a> {
         if offset < self.arg_count { unsafe { view(*self.thread().base.add(offset)) } } else { Value::Nil }
     }
 
+    /// All the arguments, borrowed for the whole call.
+    #[inline]
+    pub(crate) fn args(&self) -> impl Iterator<Item = Value<'a>> {
+        // SAFETY: arguments stay on the stack for `'a`, and it does not move while `self` is borrowed.
+        unsafe { slice::from_raw_parts(self.thread().base, self.arg_count).iter().map(|&slot| view(slot)) }
+    }
+
     #[inline]
     pub(crate) fn is_true(&self, index: Index) -> bool {
         self.slot(index).is_true()

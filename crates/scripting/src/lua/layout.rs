@@ -53,29 +53,31 @@ impl Table {
 
 impl Heap {
     /// A table with room for `items` in sequence and for `fields` other keys.
-    #[inline]
+    #[inline(always)]
     pub fn new_table(self, items: usize, fields: usize) -> *mut Table {
+        let array =
+            if items > 0 { self.allocate(items * size_of::<Slot>()).cast::<Slot>() } else { ptr::null_mut() };
+        // SAFETY: the block has room for that many.
+        unsafe { Slot::clear(array, array.add(items)) };
         let table = self.make(0, |header| Table {
             header,
             absent_metamethods: u8::MAX,
             log_nodes: 0,
+            padding: 0,
             metatable: ptr::null_mut(),
-            array: ptr::null_mut(),
+            array,
             nodes: sys::moonshard_no_nodes,
             last_free: sys::moonshard_no_nodes,
             gray_list: ptr::null_mut(),
-            array_len: 0,
+            array_len: items as c_int,
         });
-        if items > 0 {
-            self.grow_array(table, items);
-        }
         if fields > 0 {
             self.set_nodes(table, fields.next_power_of_two());
         }
         table
     }
 
-    #[inline(always)]
+    #[inline]
     fn grow_array(self, table: *mut Table, len: usize) {
         // SAFETY: the array has `array_len` slots before, and `len` after.
         unsafe {

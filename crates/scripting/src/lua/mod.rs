@@ -2,7 +2,7 @@
 //!
 //! - [`State`] owns a Lua state, and lends it to one run at a time.
 //! - [`Frame`] is the stack of a running library function, or of the run itself. Its methods are
-//!   spread by topic over `frame`, `tables`, `arguments`, `calls`, `meter` and `inspect`.
+//!   spread by topic over `frame`, `tables`, `arguments`, `calls`, `inputs`, `meter` and `inspect`.
 //! - `interpreter` runs Lua functions. It and the frame reach objects through a `Heap`, whose methods are
 //!   spread over `heap`, `region`, `strings` and `layout`.
 //! - `sys` and `text` are the two sides' view of each other.
@@ -18,6 +18,7 @@ mod arguments;
 mod calls;
 mod frame;
 mod heap;
+mod inputs;
 mod inspect;
 mod interpreter;
 mod layout;

@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 use mlua::ffi;
 
 use super::heap::reallocate;
+use super::inputs::Inputs;
 use super::interpreter::MAX_JOINED_BYTES;
 use super::meter::STEPS_PER_POLL;
 use super::names::TEXTS;
@@ -45,6 +46,7 @@ pub(super) struct Context {
     pub names: [*mut LuaString; TEXTS.len()],
     /// The `string` library, in which a string's methods are found.
     pub string_methods: *mut Table,
+    pub inputs: Inputs,
     pub session: Session,
     pub joined: [u8; MAX_JOINED_BYTES],
 }
@@ -104,6 +106,7 @@ impl State {
             pending_bytes: 0,
             names: [ptr::null_mut(); TEXTS.len()],
             string_methods: ptr::null_mut(),
+            inputs: Inputs::UNSET,
             session: Session::default(),
             joined: [0; MAX_JOINED_BYTES],
         }));

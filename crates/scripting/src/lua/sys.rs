@@ -208,6 +208,8 @@ pub struct Table {
     pub header: Header,
     pub absent_metamethods: u8,
     pub log_nodes: u8,
+    /// Spelled out, or the compiler fills a new table through a copy that stalls.
+    pub padding: u32,
     pub metatable: *mut Table,
     pub array: *mut Slot,
     pub nodes: *mut Node,

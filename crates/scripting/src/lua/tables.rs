@@ -22,6 +22,12 @@ impl Frame<'_> {
         self.slot(index).as_object().expect("a table")
     }
 
+    #[inline]
+    fn table_at(&self, index: Index) -> &Table {
+        // SAFETY: the table is on the stack, and changes only through `&mut self`.
+        unsafe { &*self.table(index) }
+    }
+
     /// Pushes a table with room for `items` in sequence and for `fields` other keys. The caller
     /// answers for the size: see [`Frame::check_memory`].
     #[inline]
@@ -39,23 +45,13 @@ impl Frame<'_> {
     /// How many items come before the first nil.
     #[inline]
     pub(crate) fn sequence_len(&mut self, table: Index) -> usize {
-        let len = (1..).take_while(|&position| self.item_slot(table, position).tag != ffi::LUA_TNIL).count();
+        let mut len = self.array_items(table).take_while(|item| !matches!(item, Value::Nil)).count();
+        if len == self.table_at(table).array_len as usize && self.may_have_fields(table) {
+            len +=
+                (len as i64 + 1..).take_while(|&position| !self.item_slot(table, position).is_nil()).count();
+        }
         self.owe(len);
         len
-    }
-
-    /// Pushes a sequence of strings.
-    #[inline]
-    pub(crate) fn push_strings(&mut self, strings: &[&[u8]]) -> Result<(), Raise> {
-        self.check_memory(strings.iter().map(|string| size_of::<Slot>() + string.len()).sum())?;
-        self.push_table(strings.len(), 0);
-        let table = self.table(-1);
-        for (position, string) in (1..).zip(strings) {
-            let string = self.intern(string);
-            self.store_item(table, position, string);
-            self.charge(0)?;
-        }
-        Ok(())
     }
 
     /// Replaces the value on top of the stack with `{[name] = value}`.
@@ -71,15 +67,12 @@ impl Frame<'_> {
     #[inline]
     pub(crate) fn plain_sequence_len(&mut self, table: Index) -> Option<usize> {
         const MAX_SLOTS: usize = 4096;
-        // SAFETY: the table is on the stack.
-        let Table { array, array_len, .. } = *unsafe { &*self.table(table) };
-        let slots = array_len as usize;
+        let slots = self.table_at(table).array_len as usize;
         if slots > MAX_SLOTS || self.may_have_fields(table) {
             return None;
         }
         self.owe(slots);
-        // SAFETY: each offset is within the array.
-        let mut are_set = (0..slots).map(|offset| unsafe { (*array.add(offset)).tag } != ffi::LUA_TNIL);
+        let mut are_set = self.array_items(table).map(|item| !matches!(item, Value::Nil));
         let len = are_set.position(|is_set| !is_set).unwrap_or(slots);
         are_set.all(|is_set| !is_set).then_some(len)
     }
@@ -90,7 +83,7 @@ impl Frame<'_> {
         // SAFETY: the table is on the stack, and has at least one node.
         unsafe {
             let table = &*self.table(table);
-            table.log_nodes > 0 || (*table.nodes).value.tag != ffi::LUA_TNIL
+            table.log_nodes > 0 || !(*table.nodes).value.is_nil()
         }
     }
 
@@ -100,16 +93,22 @@ impl Frame<'_> {
         self.heap().find(self.table(table), key).map_or(Slot::NIL, |place| unsafe { *place })
     }
 
-    #[inline]
+    #[inline(always)]
     fn item_slot(&self, table: Index, position: i64) -> Slot {
-        // SAFETY: the table is on the stack, and the place is within its array.
-        unsafe {
-            match (*self.table(table)).array_place(position) {
-                Some(place) => *place,
-                None if self.may_have_fields(table) => self.find(table, Slot::number(position as f64)),
-                None => Slot::NIL,
-            }
-        }
+        let in_nodes = || self.heap().find_node(self.table(table), Slot::number(position as f64));
+        // SAFETY: the place is within the table.
+        self.table_at(table)
+            .array_place(position)
+            .or_else(in_nodes)
+            .map_or(Slot::NIL, |place| unsafe { *place })
+    }
+
+    /// The items of the array part, with any nils among them.
+    #[inline]
+    pub(crate) fn array_items(&self, table: Index) -> impl Iterator<Item = Value<'_>> {
+        let Table { array, array_len, .. } = *self.table_at(table);
+        // SAFETY: each offset is within the array, which keeps its items until something changes.
+        (0..array_len as usize).map(move |offset| unsafe { view(*array.add(offset)) })
     }
 
     /// Reads `table[position]` without pushing it.
@@ -147,8 +146,7 @@ impl Frame<'_> {
 
     #[inline]
     pub(crate) fn is_read_only(&self, table: Index) -> bool {
-        // SAFETY: the table is on the stack.
-        unsafe { (*self.table(table)).header.marked & READ_ONLY != 0 }
+        self.table_at(table).header.marked & READ_ONLY != 0
     }
 
     #[inline]

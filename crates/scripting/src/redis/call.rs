@@ -1,7 +1,8 @@
 //! `redis.call` and its kin, which hand their arguments to the host as a command.
 
+use std::mem;
+
 use resp::number::DoubleText;
-use smallvec::SmallVec;
 
 use super::LuaReply;
 use super::errors::raise_from_host;
@@ -10,6 +11,7 @@ use crate::{CallError, Failure, Limit};
 
 /// What a command is taken to cost, besides its arguments and its reply.
 const COMMAND_STEPS: usize = 256;
+const MAX_KEPT_NUMBERS: usize = 64;
 
 pub(super) fn call(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     if run_command(frame)? { Ok(1) } else { Err(Raise::TOP) }
@@ -51,7 +53,7 @@ fn run_command(frame: &mut Frame<'_>) -> Result<bool, Raise> {
     Ok(!is_error)
 }
 
-/// Calls `body` with the arguments as bytes. A number is spelled so that it reads back exactly.
+/// Calls `body` with the arguments as bytes.
 #[inline(always)]
 fn with_command<T>(
     frame: &mut Frame<'_>,
@@ -61,26 +63,35 @@ fn with_command<T>(
     if frame.arg_count() == 0 {
         return refuse("ERR Please specify at least one argument for this redis lib call");
     }
-    let mut numbers = SmallVec::<[(usize, DoubleText); 8]>::new();
-    let mut args = SmallVec::<[&[u8]; 16]>::new();
+    let (mut numbers, mut args) = (mem::take(&mut frame.session().numbers), frame.session().args.take());
     let mut total_bytes = 0;
-    for position in 1..frame.arg_count() + 1 {
-        let bytes: &[u8] = match frame.arg(position) {
-            Value::String(bytes) => bytes,
-            Value::Number(number) if number.is_nan() && number.is_sign_negative() => b"-nan",
-            Value::Number(number) => {
-                // Adding zero drops the sign of a negative zero.
-                numbers.push((args.len(), DoubleText::new(number + 0.0)));
-                b""
-            }
+    for arg in frame.args() {
+        match arg {
+            Value::String(bytes) => total_bytes += bytes.len(),
+            Value::Number(number) => numbers.push(spell(number)),
             _ => return refuse("ERR Lua redis lib command arguments must be strings or integers"),
-        };
-        total_bytes += bytes.len();
-        args.push(bytes);
+        }
     }
-    for (at, text) in &numbers {
-        args[*at] = text;
-    }
+    let mut texts = numbers.iter();
+    args.extend(frame.args().map(|arg| match arg {
+        Value::String(bytes) => bytes,
+        _ => texts.next().map_or(&[][..], |text| text),
+    }));
     frame.owe(32 * args.len() + steps_for(total_bytes));
-    body(frame, &args)
+    let outcome = body(frame, &args);
+    frame.session().args.put_back(args);
+    numbers.clear();
+    numbers.shrink_to(MAX_KEPT_NUMBERS);
+    frame.session().numbers = numbers;
+    outcome
+}
+
+/// A text that reads back exactly. Adding zero drops the sign of a negative zero.
+#[inline]
+fn spell(number: f64) -> DoubleText {
+    if number.is_nan() && number.is_sign_negative() {
+        DoubleText::NEGATIVE_NAN
+    } else {
+        DoubleText::new(number + 0.0)
+    }
 }

@@ -9,6 +9,9 @@ use crate::lua::{Cursor, Frame, Name, Raise, Value, to_integer, up_to_zero};
 /// A string this long is checked against the quota before it is copied, and not at the next poll.
 const LONG_TEXT_BYTES: usize = 4096;
 
+/// Small items are counted against the quota this many at a time.
+const SETTLED_ITEMS: usize = 64;
+
 /// Appends the value on top of the stack to `out`. After an error, `out` holds part of a reply.
 #[inline]
 pub(crate) fn write_reply(frame: &mut Frame<'_>, out: &mut RespWriter) -> Result<(), Raise> {
@@ -73,11 +76,19 @@ impl Writer<'_, '_> {
         }
         let (table, len) = (self.frame.top(), self.frame.sequence_len(-1));
         self.out.array(len);
-        for position in 1..len as i64 + 1 {
+        // Most replies are a few small values.
+        let mut written = 0;
+        for item in self.frame.array_items(table) {
+            if written == len.min(SETTLED_ITEMS) || !write_small(item, self.out, self.has_booleans) {
+                break;
+            }
+            written += 1;
+        }
+        for position in written as i64 + 1..len as i64 + 1 {
             if !write_small(self.frame.item(table, position), self.out, self.has_booleans) {
                 self.frame.push_item(table, position);
                 self.value(depth)?;
-            } else if position % 64 == 0 {
+            } else if position % SETTLED_ITEMS as i64 == 0 {
                 self.settle()?;
             }
         }

@@ -49,6 +49,12 @@ impl Executor {
         if missing.is_empty() { Ok(()) } else { self.take_missing(missing) }
     }
 
+    /// Holds what a command needs. With every slice in hand, its keys need not be routed for that.
+    #[inline]
+    pub(crate) fn hold_keys(&mut self, spec: &Spec, args: &[&[u8]]) -> Outcome {
+        if self.holds_all() { Ok(()) } else { self.hold(self.slices_for(spec, args)) }
+    }
+
     fn take_missing(&mut self, missing: SliceSet) -> Outcome {
         // A request that is under way may jump the inbox, since its alternative is to be run twice.
         let has_all = missing.iter().all(|index| self.take(index, self.is_under_way).is_ok());
@@ -109,6 +115,12 @@ impl Executor {
         }
         self.db.attach(index, slice);
         self.turn.held.set(self.db.attached());
+    }
+
+    /// Lets go of the slices that the running request has not used, and that have none of these keys.
+    pub(crate) fn keep_only_needed(&mut self, keys: &[&[u8]]) {
+        self.required |= self.slices_of(keys);
+        self.keep_only(self.in_use());
     }
 
     /// Lets go of every other slice. Those must have no uncommitted changes.

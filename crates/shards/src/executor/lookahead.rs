@@ -34,15 +34,14 @@ impl Executor {
 
     /// Fetches the keys and elements of the next few requests at once, if the data is too large for the cache.
     pub(super) fn warm_up(&self, requests: &Requests) {
-        let (mut keys, mut args) = (Args::new(), Args::new());
-        if !requests.peek(2, &mut args) || self.db.memory_bytes() * self.db.router().slices() < CACHE_BYTES {
+        if self.db.memory_bytes() * self.db.router().slices() < CACHE_BYTES || requests.peek(2).is_none() {
             return;
         }
+        let (mut keys, mut args) = (Vec::with_capacity(MAX_WARMED_KEYS), Vec::with_capacity(16));
         let mut elements = SmallVec::<[_; MAX_WARMED_ELEMENTS]>::new();
-        for ahead in 0..WARMED_REQUESTS {
-            if !requests.peek(ahead, &mut args) {
-                break;
-            }
+        for words in (0..WARMED_REQUESTS).map_while(|ahead| requests.peek(ahead)) {
+            args.clear();
+            args.extend(words);
             if let Ok((_, row)) = self.shard.engine().catalog().find(&args) {
                 row.spec.keys.for_each(&args, |index| {
                     if keys.len() < MAX_WARMED_KEYS {
@@ -61,10 +60,12 @@ impl Executor {
     pub(super) fn slices_for_pipeline(&self, requests: &Requests) -> SliceSet {
         let (mut slices, mut args) = (SliceSet::EMPTY, Args::new());
         let worth_waiting = if self.has_quick_requests() { self.unobstructed() } else { SliceSet::EMPTY };
-        for ahead in 1..LOOKAHEAD {
-            if slices == worth_waiting || !requests.peek(ahead, &mut args) {
+        for words in (1..LOOKAHEAD).map_while(|ahead| requests.peek(ahead)) {
+            if slices == worth_waiting {
                 break;
             }
+            args.clear();
+            args.extend(words);
             if let Ok((_, row)) = self.shard.engine().catalog().find(&args) {
                 slices |= self.slices_for(&row.spec, &args) & worth_waiting;
             }

@@ -16,8 +16,7 @@ use std::rc::Rc;
 pub use context::{Context, Halt, Outcome};
 use corosensei::stack::DefaultStack;
 use keyspace::{Db, Pacer, SliceSet};
-
-use resp::Args;
+use resp::SpareArgs;
 
 use crate::clock::{Moment, Stopwatch};
 use crate::consumers::Feeds;
@@ -126,6 +125,7 @@ pub(crate) struct Executor {
     pub(crate) is_following: bool,
     /// The last `TIME` that a script saw.
     pub(crate) last_time_seen_us: i64,
+    spare_args: SpareArgs,
     stack: Option<DefaultStack>,
 }
 
@@ -148,6 +148,7 @@ impl Executor {
             is_following: false,
             last_time_seen_us: 0,
             feeds: Feeds::default(),
+            spare_args: SpareArgs::default(),
             stack: None,
         };
         executor.follow_consumers(true);
@@ -242,7 +243,7 @@ impl Executor {
     }
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
-        let (started, mut count) = (self.turn.now(), 0);
+        let (shard, started, mut count) = (self.shard.clone(), self.turn.now(), 0);
         let (ends_at, mut warmed_until) = (started + TIME_SLICE, 0);
         let step = loop {
             if !session.can_run() {
@@ -256,10 +257,10 @@ impl Executor {
                 self.warm_up(requests);
                 warmed_until = count as usize + lookahead::WARMED_REQUESTS;
             }
-            let mut args = Args::new();
-            requests.peek(0, &mut args);
-            let interruption = self.request(caller, &args, out);
-            drop(args);
+            let mut args = self.spare_args.take();
+            args.extend(requests.peek(0).expect("the session can run"));
+            let interruption = self.request(shard.engine().catalog(), caller, &args, out);
+            self.spare_args.put_back(args);
             match interruption {
                 Some(Step::Needs(slices)) => break Step::Needs(slices | self.slices_for_pipeline(requests)),
                 Some(step) => break step,

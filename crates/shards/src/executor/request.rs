@@ -2,7 +2,7 @@
 
 use commands::flags::*;
 use commands::parse::is;
-use commands::{CommandError, Group, Spec};
+use commands::{Catalog, CommandError, Group, Spec};
 use resp::{Protocol, Reply, RespWriter};
 
 use super::{Context, Executor, Halt, Outcome, Step};
@@ -18,6 +18,7 @@ impl Executor {
     #[inline]
     pub(super) fn request(
         &mut self,
+        catalog: &Catalog<Action>,
         caller: &mut Caller,
         args: &[&[u8]],
         out: &mut RespWriter,
@@ -25,10 +26,10 @@ impl Executor {
         caller.client.collect_mail(out);
         self.begin(caller.database);
         self.required = std::mem::take(&mut caller.awaited) & self.db.attached();
-        let (shard, started, reply_start) = (self.shard.clone(), self.turn.now(), out.len());
+        let (started, reply_start) = (self.turn.now(), out.len());
         out.allow(self.view.settings.max_reply_size);
         let mut is_push = false;
-        match shard.engine().catalog().find(args) {
+        match catalog.find(args) {
             Ok((index, row)) => {
                 if let Some(wait) = self.pause_for(caller, &row.spec, args) {
                     caller.wait = Some(wait);
@@ -65,7 +66,7 @@ impl Executor {
             }
             Err(_) if is_http(args) => self.drop_http_client(caller),
             Err(unmatched) => {
-                let index = shard.engine().catalog().identify(args).ok();
+                let index = catalog.identify(args).ok();
                 self.refuse(caller, index, unmatched.error(args).into_text().as_bytes(), out);
             }
         }
@@ -134,7 +135,7 @@ impl Executor {
         }
         match &row.handler {
             Action::Data(handler, _) => {
-                self.hold(self.slices_for(&row.spec, args))?;
+                self.hold_keys(&row.spec, args)?;
                 let result = handler(&mut self.db, args, out);
                 self.db.end_command(args);
                 Ok(result?)

@@ -110,9 +110,7 @@ fn evalsha<const READ_ONLY: bool>(
     let call = Call::parse(words, READ_ONLY, CommandError::NotInteger)?;
     let has_room = executor.make_room()?;
     executor.hold_declared(caller, &call)?;
-    let digest = Digest::from_hex(words[1]);
-    let known =
-        digest.and_then(|digest| executor.script_by_digest(digest)).ok_or_else(|| executor.miss(digest))?;
+    let known = executor.script_by_name(words[1]).ok_or_else(|| executor.miss(Digest::from_hex(words[1])))?;
     let code = Code::of_script(&known);
     executor.call(caller, &code, &call, has_room, out)
 }
@@ -168,11 +166,11 @@ impl Executor {
     /// The code is looked up only after this, so that it is what the slices' last holder left.
     #[inline]
     fn hold_declared(&mut self, caller: &Caller, call: &Call<'_>) -> Outcome {
-        self.hold(if call.keys.is_empty() {
-            SliceSet::only(caller.seat)
-        } else {
-            self.slices_of(call.keys)
-        })?;
+        if call.keys.is_empty() {
+            self.hold(SliceSet::only(caller.seat))?;
+        } else if !self.holds_all() {
+            self.hold(self.slices_of(call.keys))?;
+        }
         self.refresh();
         Ok(())
     }
@@ -215,12 +213,13 @@ impl Executor {
         let mut own = code.own_state.map(|state| self.take_kept_state(state));
         let vm = lent.as_mut().map(|lent| &mut lent.vm).or(own.as_mut()).expect("it has one or the other");
         let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
+        host.declared = call.keys;
         host.is_read_only = call.is_read_only || !may_write;
         host.suspect |=
             if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
         let options = host.options();
         let result = if host.is_traced() {
-            host.traced(call.keys, |host| vm.run(code.program, call.keys, call.args, options, host, out))
+            host.traced(|host| vm.run(code.program, call.keys, call.args, options, host, out))
         } else {
             vm.run(code.program, call.keys, call.args, options, &mut host, out)
         };

@@ -54,6 +54,7 @@ pub(super) struct ScriptHost<'a> {
     caller: &'a mut Caller,
     catalog: &'a Catalog<Action>,
     task: Task<'a>,
+    pub(super) declared: &'a [&'a [u8]],
     /// Commands with any of these flags are refused, or need a closer look.
     pub(super) suspect: Flags,
     pub(super) is_read_only: bool,
@@ -104,6 +105,7 @@ impl<'a> ScriptHost<'a> {
             } else {
                 NO_SCRIPT
             },
+            declared: &[],
             is_read_only: false,
             is_deterministic,
             is_repeatable,
@@ -137,8 +139,9 @@ impl<'a> ScriptHost<'a> {
     /// Lets `run` use this host through a tracer.
     #[cold]
     #[inline(never)]
-    pub(super) fn traced<T>(&mut self, declared: &[&[u8]], run: impl FnOnce(&mut dyn Host) -> T) -> T {
+    pub(super) fn traced<T>(&mut self, run: impl FnOnce(&mut dyn Host) -> T) -> T {
         let (mut trace, catalog, router) = (Box::default(), self.catalog, self.executor.db.router());
+        let declared = self.declared;
         let result = run(&mut Tracer { host: self, catalog, router, declared, trace: &mut trace }.begin());
         self.caller.trace = Some(trace);
         result
@@ -248,9 +251,7 @@ impl<'a> ScriptHost<'a> {
         }
         match &row.handler {
             Action::Data(_, handler) => {
-                if !executor.holds_all() {
-                    executor.hold(executor.slices_for(&row.spec, args))?;
-                }
+                executor.hold_keys(&row.spec, args)?;
                 let result = handler(&mut executor.db, args, out);
                 executor.db.end_command(args);
                 executor.collect_events();
@@ -310,7 +311,7 @@ impl<'a> ScriptHost<'a> {
     /// Lets go of what it does not need, now that it is known to be slow.
     fn settle(&mut self) {
         self.executor.refresh();
-        self.executor.keep_only(self.executor.in_use());
+        self.executor.keep_only_needed(self.declared);
     }
 
     /// Suspends it if its time slice is over.

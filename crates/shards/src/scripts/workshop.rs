@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ahash::{AHashMap, RandomState};
+use ahash::RandomState;
 use commands::Spec;
 use hashbrown::HashTable;
 use scripting::{Digest, Registered, Script, ScriptFlags, Vm};
@@ -25,7 +25,8 @@ pub(crate) struct Workshop {
     epoch: u64,
     #[expect(clippy::vec_box, reason = "one is taken out and put back for every call")]
     states: Vec<Box<Vm>>,
-    by_digest: AHashMap<Digest, Known>,
+    /// By the digest in lower-case hexadecimal, so that `EVALSHA` need not decode it.
+    by_name: HashTable<([u8; 40], Known)>,
     /// Spares a repeated `EVAL` its SHA-1.
     by_body: HashTable<(u64, Known)>,
     hasher: RandomState,
@@ -36,10 +37,17 @@ impl Workshop {
         Self {
             epoch,
             states: Vec::new(),
-            by_digest: AHashMap::new(),
+            by_name: HashTable::new(),
             by_body: HashTable::new(),
             hasher: RandomState::new(),
         }
+    }
+
+    #[inline]
+    fn find(&self, name: &[u8; 40]) -> Option<Known> {
+        self.by_name
+            .find(hash_name(&self.hasher, name), |entry| entry.0 == *name)
+            .map(|entry| entry.1.clone())
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
@@ -52,6 +60,12 @@ impl Workshop {
     }
 }
 
+/// Sixteen digits of a SHA-1 tell enough.
+#[inline]
+fn hash_name(hasher: &RandomState, name: &[u8; 40]) -> u64 {
+    hasher.hash_one(u128::from_ne_bytes(std::array::from_fn(|at| name[at])))
+}
+
 /// A Lua state that is out of its workshop.
 pub(crate) struct Lent {
     pub(crate) vm: Box<Vm>,
@@ -59,16 +73,24 @@ pub(crate) struct Lent {
 }
 
 impl Executor {
+    /// The script whose digest is spelled so, in either case.
     #[inline]
+    pub(super) fn script_by_name(&self, name: &[u8]) -> Option<Known> {
+        let exact = self.local.workshop.borrow().find(name.try_into().ok()?);
+        exact.or_else(|| self.script_by_digest(Digest::from_hex(name)?))
+    }
+
+    #[inline(never)]
     pub(super) fn script_by_digest(&self, digest: Digest) -> Option<Known> {
-        let by_digest = &mut self.local.workshop.borrow_mut().by_digest;
-        if let Some(known) = by_digest.get(&digest) {
-            return Some(known.clone());
+        let (workshop, name) = (&mut *self.local.workshop.borrow_mut(), digest.hex());
+        if let Some(known) = workshop.find(&name) {
+            return Some(known);
         }
         let preloaded = self.view.preloaded.get(&digest).cloned();
         let known =
             Rc::new(preloaded.or_else(|| self.shard.engine().registry.get(self.local.tenant.id, digest))?);
-        by_digest.insert(digest, known.clone());
+        let hash = |name: &[u8; 40]| hash_name(&workshop.hasher, name);
+        workshop.by_name.insert_unique(hash(&name), (name, known.clone()), |(name, _)| hash(name));
         Some(known)
     }
 
@@ -92,9 +114,7 @@ impl Executor {
     pub(crate) fn declares_no_writes(&self, spec: &Spec, args: &[&[u8]]) -> bool {
         let flags = match spec.name {
             "eval" => Script::parse(Digest::of(args[1]), args[1]).ok().map(|script| script.flags()),
-            "evalsha" => Digest::from_hex(args[1])
-                .and_then(|digest| self.script_by_digest(digest))
-                .map(|known| known.script.flags()),
+            "evalsha" => self.script_by_name(args[1]).map(|known| known.script.flags()),
             "fcall" => (self.view.functions.find(args[1]))
                 .map(|(loaded, index)| loaded.library.functions()[index].flags),
             _ => None,

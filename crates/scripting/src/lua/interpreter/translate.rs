@@ -13,6 +13,9 @@ const WORD_STEPS: usize = 4;
 /// A table constructor stores its items in batches of this many.
 const BATCH_ITEMS: u32 = 50;
 
+/// A function that takes varargs, and has no `arg` table for them.
+const CHUNK_VARARGS: u8 = 2;
+
 const ARITHMETIC: [Arithmetic; 6] = {
     use Arithmetic::*;
     [Add, Subtract, Multiply, Divide, Modulo, Power]
@@ -218,6 +221,15 @@ impl Frame<'_> {
                 // SAFETY: there is room for one operation for each word.
                 unsafe { ops.add(position).write(op) };
                 self.charge(WORD_STEPS)?;
+            }
+            // A chunk takes varargs, which makes calling it slower, but few use them.
+            // SAFETY: the function is on the stack, and all its operations are written.
+            unsafe {
+                let uses_varargs =
+                    || vector(ops, (*body).code_len).iter().any(|op| matches!(op, Op::Varargs { .. }));
+                if (*body).vararg_flags == CHUNK_VARARGS && !uses_varargs() {
+                    (*body).vararg_flags = 0;
+                }
             }
         }
         Ok(())
