@@ -14,6 +14,7 @@ mod report;
 mod scale;
 mod scrapes;
 mod server;
+mod soak;
 mod tenants;
 #[path = "../workload.rs"]
 mod workload;
@@ -42,6 +43,7 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("journal", "the scripts with appendonly yes and everysec", persistence::journal),
     ("loading", "a start on ten million keys, or as many as given", persistence::loading),
     ("snapshot", "latency and memory while a snapshot is taken under writes", persistence::snapshot),
+    ("soak", "polite and hostile tenants and a replica, for 1,800 seconds or as many as given", soak::run),
 ];
 
 fn main() {
