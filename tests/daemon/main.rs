@@ -10,6 +10,7 @@ mod draining;
 mod harness;
 mod info;
 mod lifecycle;
+mod limits;
 mod linearizability;
 mod manual;
 mod memory;

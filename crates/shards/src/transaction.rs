@@ -21,6 +21,8 @@ use crate::tenant::Tenant;
 
 /// Bounds the commands that one transaction queues, and separately the keys that it watches.
 const MAX_BYTES: usize = 1 << 30;
+/// Commands that only store their arguments take up to this many times their size, with their records.
+const PLAIN_GROWTH: usize = 4;
 
 pub(crate) fn commands() -> Vec<Row> {
     vec![
@@ -191,6 +193,7 @@ impl Executor {
                 Err(halt @ (Halt::Error(_) | Halt::Raised(_))) => self.fail(index, &halt.into_line(), out),
                 Err(halt) => return Err(halt),
             }
+            self.check_ceiling(row.spec.flags.contains(GROWS), PLAIN_GROWTH * transaction.memory_bytes())?;
             self.local.stats.tally(index, Tally::Calls, 1);
             self.db.pace(16);
         }

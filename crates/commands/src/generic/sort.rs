@@ -293,7 +293,7 @@ fn store(db: &mut Db, key: &[u8], results: &Texts) {
         db.effect(&[b"DEL", key]);
         let mut results = results.iter().peekable();
         while results.peek().is_some() {
-            let batch = results.by_ref().take(ELEMENTS_PER_EFFECT);
+            let batch = results.by_ref().take(batch_len(ELEMENTS_PER_EFFECT, key.len()));
             db.effect(&[b"RPUSH", key].into_iter().chain(batch).collect::<Vec<_>>());
             db.pace(ELEMENTS_PER_EFFECT);
         }

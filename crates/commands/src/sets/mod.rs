@@ -118,7 +118,7 @@ fn spop(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         members.push(member);
     }
     if db.records_effects() {
-        for batch in members.chunks(POPS_PER_EFFECT) {
+        for batch in members.chunks(batch_len(POPS_PER_EFFECT, key.len())) {
             let words = [b"SREM", key].into_iter().chain(batch.iter().map(|member| &member[..]));
             db.effect(&words.collect::<SmallVec<[&[u8]; 8]>>());
             db.pace(batch.len());

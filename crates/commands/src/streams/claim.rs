@@ -3,7 +3,7 @@
 use keyspace::stream::{Delivery, Group, GroupMut, Pending, Progress, StreamId};
 
 use super::ids::{Ids, parse_id, parse_ids, parse_range, parse_start};
-use super::reader::{Reader, redelivered};
+use super::reader::{Reader, check_repeats, redelivered};
 use super::{counted, no_key_or_group, parse_clamped, reply_by_id};
 use crate::prelude::*;
 use crate::printable;
@@ -160,6 +160,7 @@ fn xclaim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         claim.time_ms = now_ms;
     }
 
+    check_repeats(group.db(), [args[1], args[2], args[3]], || ids.len())?;
     let mut reader = Reader::arrive(group, args[1], args[2], args[3]);
     let progress = reader.group.view().progress;
     if last_id > progress.last_id {
@@ -198,7 +199,11 @@ fn xautoclaim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         }
     }
 
-    let mut reader = Reader::arrive(open_group(db, args)?, args[1], args[2], args[3]);
+    let group = open_group(db, args)?;
+    check_repeats(group.db(), [args[1], args[2], args[3]], || {
+        group.view().pending_count().min(count as usize)
+    })?;
+    let mut reader = Reader::arrive(group, args[1], args[2], args[3]);
     let (mut deleted, mut attempts, mut from) = (Ids::new(), count * ATTEMPTS_PER_CLAIM, Some(start));
     let cursor = loop {
         let next = from.and_then(|from| reader.group.view().pending_from(from).next());

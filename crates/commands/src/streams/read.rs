@@ -8,7 +8,7 @@ use resp::Protocol;
 use smallvec::SmallVec;
 
 use super::ids::{Ids, parse_id};
-use super::reader::{Reader, redelivered};
+use super::reader::{Reader, check_repeats, redelivered};
 use super::{no_key_or_group, parse_clamped, reply_by_id, reply_entries, zero_is_unlimited};
 use crate::block::Block;
 use crate::prelude::*;
@@ -210,10 +210,14 @@ fn xreadgroup(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let [group_name, consumer] = request.group.ok_or("ERR Missing GROUP option for XREADGROUP")?;
     let mut wanted = SmallVec::<[_; 4]>::new();
     for (key, id) in request.streams(args) {
-        if db.stream(key)?.and_then(|stream| stream.group(group_name)).is_none() {
+        let Some(group) = db.stream(key)?.and_then(|stream| stream.group(group_name)) else {
             return Err(no_key_or_group(key, group_name, " in XREADGROUP with GROUP option"));
-        }
-        wanted.push((key, parse_history_start(id)?));
+        };
+        let history = parse_history_start(id)?;
+        check_repeats(db, [key, group_name, consumer], || {
+            history.and(group.consumer(consumer)).map_or(0, |own| own.pending_count().min(request.count))
+        })?;
+        wanted.push((key, history));
         db.pace(1);
     }
     if wanted.len() > MAX_HISTORY_REPEATS {

@@ -9,6 +9,8 @@ use crate::prelude::*;
 
 /// Keeps one effect far below any limit on the size of a request.
 const IDS_PER_EFFECT: usize = 512;
+const ORDINARY_NAME_BYTES: usize = 1024;
+const MAX_REPEATED_BYTES: usize = 16 << 20;
 
 pub(super) struct Reader<'a> {
     pub(super) group: GroupMut<'a>,
@@ -55,7 +57,8 @@ impl<'a> Reader<'a> {
         }
         let (mut time, mut count) = (itoa::Buffer::new(), itoa::Buffer::new());
         let (time, count) = (time.format(delivery.time_ms), count.format(delivery.count));
-        for ids in ids.chunks(IDS_PER_EFFECT) {
+        let name_bytes = self.key.len() + self.group_name.len() + self.name.len();
+        for ids in ids.chunks(batch_len(IDS_PER_EFFECT, name_bytes)) {
             let texts: SmallVec<[_; 4]> = ids.iter().map(|id| id.text()).collect();
             let mut effect = SmallVec::<[&[u8]; 16]>::new();
             effect.extend([b"XCLAIM", self.key, self.group_name, self.name, b"0"]);
@@ -71,6 +74,21 @@ impl<'a> Reader<'a> {
             self.group.effect(&[b"XACK", self.key, self.group_name, &id.text()]);
         }
     }
+}
+
+/// An entry that is claimed or read again has an effect of its own, which repeats the key, the group and the
+/// consumer. Only `count` of very long names can be too much.
+pub(super) fn check_repeats(db: &Db, names: [&[u8]; 3], count: impl FnOnce() -> usize) -> Outcome {
+    let excess = names.iter().map(|name| name.len()).sum::<usize>().saturating_sub(ORDINARY_NAME_BYTES);
+    if excess > 0
+        && !db.is_replaying()
+        && excess.saturating_mul(count().saturating_sub(1)) > MAX_REPEATED_BYTES
+    {
+        return Err(
+            "ERR the key, group and consumer names are too long for so many entries in one call".into()
+        );
+    }
+    Ok(())
 }
 
 /// The count after one more delivery. It stays within what `RETRYCOUNT` can state.

@@ -7,6 +7,8 @@ use crate::quota::{Pool, Quota};
 
 const DAEMON_OUT_OF_MEMORY: &str = "OOM command not allowed when all tenants' memory > 'daemon-maxmemory'.";
 const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
+const PAST_THE_CEILING: &str =
+    "OOM its writes went past maxmemory by more than lua-memory, and were rolled back";
 /// Eviction needs every slice, so it frees a little extra and leaves the next writes independent.
 const MAX_EXTRA_FREED_BYTES: usize = 64 * 1024;
 /// Even a tenant without keys takes memory, so `maxmemory 1` refuses every write, as on Redis.
@@ -26,6 +28,30 @@ impl Executor {
     pub(crate) fn is_over_maxmemory(&self) -> bool {
         let maxmemory = self.view.settings.maxmemory;
         maxmemory != 0 && self.used_bytes().max(EMPTY_TENANT_BYTES) > maxmemory
+    }
+
+    /// What no script or transaction may grow the tenant past, since nothing is evicted or refused halfway.
+    #[inline]
+    pub(crate) fn ceiling_bytes(&self) -> usize {
+        let settings = &self.view.settings;
+        let quota = if settings.maxmemory == 0 { Pool::limit_bytes() } else { settings.maxmemory };
+        quota.saturating_add(settings.lua_memory)
+    }
+
+    /// Refuses a transaction whose data, records and messages have passed the ceiling by over `allowance`.
+    #[inline]
+    pub(crate) fn check_ceiling(&self, has_grown: bool, allowance: usize) -> Result<(), Halt> {
+        let data_bytes = match (has_grown, self.view.settings.maxmemory) {
+            (false, _) => 0,
+            // It does not pay to read other threads' slices for a bound that is this far off.
+            (true, 0) => self.db.memory_bytes() + self.db.retained_bytes(),
+            (true, _) => self.used_bytes(),
+        };
+        let bytes = data_bytes + self.db.pending_bytes() + self.outbox.memory_bytes();
+        if bytes.saturating_sub(allowance) > self.ceiling_bytes() {
+            return Err(Halt::Refused(self.over(Quota::Memory, PAST_THE_CEILING).into()));
+        }
+        Ok(())
     }
 
     /// Evicts as the policy allows, before a request starts. Returns whether there is room.

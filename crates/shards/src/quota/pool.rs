@@ -26,8 +26,12 @@ impl Pool {
         USED_BYTES.load(SeqCst)
     }
 
+    pub(crate) fn limit_bytes() -> usize {
+        LIMIT_BYTES.load(SeqCst)
+    }
+
     pub(crate) fn excess_bytes() -> usize {
-        Self::used_bytes().saturating_sub(LIMIT_BYTES.load(SeqCst))
+        Self::used_bytes().saturating_sub(Self::limit_bytes())
     }
 
     #[inline]

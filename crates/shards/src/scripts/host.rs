@@ -263,7 +263,7 @@ impl<'a> ScriptHost<'a> {
     }
 
     #[inline]
-    fn note_write(&mut self, args: &[&[u8]]) -> Result<(), Stop> {
+    fn note_write(&mut self, flags: Flags, args: &[&[u8]]) -> Result<(), Stop> {
         let db = &self.executor.db;
         self.has_written = true;
         if !db.records_effects() {
@@ -276,25 +276,26 @@ impl<'a> ScriptHost<'a> {
         let last_bytes = self.last_used_bytes.replace(used_bytes);
         let was_slow = used_bytes.abs_diff(last_bytes.unwrap_or(used_bytes)) > SLOW_WRITE_BYTES;
         if used_bytes > ceiling {
-            self.check_growth()?;
+            self.check_growth(flags)?;
         }
         if was_slow { self.give_way() } else { Ok(()) }
     }
 
     /// Short arguments can make much data, as with `SETRANGE` and `COPY`, so that is bounded too.
-    fn check_growth(&mut self) -> Result<(), Stop> {
+    fn check_growth(&mut self, flags: Flags) -> Result<(), Stop> {
         let (settings, used_bytes) = (&self.executor.view.settings, self.executor.used_bytes());
         let base_bytes = *self.base_bytes.get_or_insert(used_bytes);
+        // A tenant that is past the ceiling may still delete, but not climb on from one script to the next.
+        let start_bytes = if flags.contains(GROWS) { 0 } else { base_bytes };
+        let most_bytes = self.executor.ceiling_bytes().max(start_bytes.saturating_add(settings.lua_memory));
         match settings.maxmemory {
             0 if used_bytes > (2 * base_bytes).saturating_add(settings.lua_memory) => {
                 Err(self.kill_for(Quota::ScriptMemory, Limit::Memory.to_string()))
             }
-            1.. if used_bytes > settings.maxmemory.max(base_bytes).saturating_add(settings.lua_memory) => {
-                Err(self.kill_for(
-                    Quota::Memory,
-                    "OOM Script killed: its writes went past maxmemory by more than lua-memory",
-                ))
-            }
+            _ if used_bytes > most_bytes => Err(self.kill_for(
+                Quota::Memory,
+                "OOM Script killed: its writes went past maxmemory by more than lua-memory",
+            )),
             _ => Ok(()),
         }
     }
@@ -381,7 +382,7 @@ impl Host for ScriptHost<'_> {
             self.recover(index, halt, out)?;
         }
         if flags.contains(WRITE) {
-            self.note_write(args)?;
+            self.note_write(flags, args)?;
         }
         if flags.contains(RANDOM) {
             self.has_seen_random = true;
