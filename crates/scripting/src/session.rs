@@ -5,6 +5,7 @@ use resp::number::DoubleText;
 use resp::{Protocol, SpareArgs};
 
 use crate::libs::{JsonSettings, Random};
+use crate::pattern::Patterns;
 use crate::redis::Registrations;
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub(crate) struct Session {
     pub json: JsonSettings,
     /// An empty buffer that libraries build strings in.
     pub scratch: Vec<u8>,
+    pub patterns: Patterns,
     /// Room for a command's words, and for the texts of those that are numbers.
     pub args: SpareArgs,
     pub numbers: Vec<DoubleText>,

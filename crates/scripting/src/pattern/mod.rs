@@ -5,24 +5,23 @@
 //! captured after that is overwritten on the way forward.
 
 mod byte_set;
-mod items;
+mod compile;
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use self::byte_set::ByteSet;
-use self::items::{Item, Repeat};
+pub(crate) use self::compile::Patterns;
+use self::compile::{Group, Item, Pattern, with_pattern};
 use crate::Limit;
 use crate::lua::{Frame, Raise, steps_for};
 use crate::scan::count_while;
 
-const MAX_CAPTURES: usize = 32;
-
 /// How many repeated items may have an alternative left at once. Lua 5.2 and later allow 200.
 const MAX_CHOICES: usize = 10_000;
 
-/// What reading and trying one item costs.
+/// What trying one item costs.
 const ITEM_STEPS: usize = 4;
 
 pub(crate) enum Capture<'a> {
@@ -31,63 +30,50 @@ pub(crate) enum Capture<'a> {
     Position(usize),
 }
 
-/// Which captures exist at a place in the pattern. The masks have a bit for each.
-#[derive(Clone, Copy, Default)]
-struct Groups {
-    count: u32,
-    unfinished: u32,
-    positions: u32,
-}
-
-/// How far a match has come.
-#[derive(Clone, Copy)]
-struct Place {
-    pattern: usize,
-    subject: usize,
-    groups: Groups,
-}
-
-/// A repeated item that could take another number of bytes. `after` is where its latest try ended.
+/// A repeated item that could take another number of bytes.
 struct Choice {
-    after: Place,
-    retry: Retry,
+    item: usize,
+    /// Where in the subject its shortest try ends, and its latest.
+    floor: usize,
+    end: usize,
 }
-
-enum Retry {
-    /// Give a byte back, down to this place in the subject.
-    Shorter { floor: usize },
-    /// Take more of the item at this place in the pattern.
-    Longer { item: usize },
-}
-
-type Choices = SmallVec<[Choice; 8]>;
 
 pub(crate) struct Matcher<'a> {
     subject: &'a [u8],
-    pattern: &'a [u8],
+    pattern: &'a Pattern,
     is_anchored: bool,
-    /// What a match can start with, once a try has failed.
-    first_bytes: Option<ByteSet>,
     whole: Range<usize>,
-    groups: Groups,
     spans: SmallVec<[Range<usize>; 8]>,
+    choices: Vec<Choice>,
+}
+
+/// What a `^` at the start of a pattern is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caret {
+    Anchor,
+    /// As in `gmatch`.
+    Literal,
+}
+
+/// Calls `body` with a matcher of `pattern` in `subject`.
+#[inline]
+pub(crate) fn with_matcher<'a, T>(
+    frame: &mut Frame<'a>,
+    subject: &[u8],
+    pattern: &[u8],
+    caret: Caret,
+    body: impl FnOnce(&mut Frame<'a>, &mut Matcher) -> Result<T, Raise>,
+) -> Result<T, Raise> {
+    let rest = pattern.strip_prefix(b"^").filter(|_| caret == Caret::Anchor);
+    with_pattern(frame, rest.unwrap_or(pattern), |frame, pattern| {
+        let (is_anchored, spans, choices) = (rest.is_some(), SmallVec::new(), Vec::new());
+        let mut matcher = Matcher { subject, pattern, is_anchored, whole: 0..0, spans, choices };
+        pattern.groups.iter().for_each(|_| matcher.spans.push(0..0));
+        body(frame, &mut matcher)
+    })
 }
 
 impl<'a> Matcher<'a> {
-    /// A matcher for which a leading `^` is an anchor.
-    #[inline]
-    pub(crate) fn new(subject: &'a [u8], pattern: &'a [u8]) -> Self {
-        let rest = pattern.strip_prefix(b"^");
-        Self { is_anchored: rest.is_some(), ..Self::unanchored(subject, rest.unwrap_or(pattern)) }
-    }
-
-    /// A matcher for which a leading `^` stands for itself, as in `gmatch`.
-    #[inline]
-    pub(crate) fn unanchored(subject: &'a [u8], pattern: &'a [u8]) -> Self {
-        let (groups, spans) = Default::default();
-        Self { subject, pattern, is_anchored: false, first_bytes: None, whole: 0..0, groups, spans }
-    }
-
     pub(crate) fn is_anchored(&self) -> bool {
         self.is_anchored
     }
@@ -98,202 +84,141 @@ impl<'a> Matcher<'a> {
         frame: &mut Frame,
         mut start: usize,
     ) -> Result<Option<Range<usize>>, Raise> {
-        let mut choices = Choices::new();
         while let Some(rest) = self.subject.get(start..) {
-            if let Some(first_bytes) = &self.first_bytes {
-                start += count_while(frame, rest, |byte| !first_bytes.contains(byte))?;
+            if !self.is_anchored {
+                start += count_while(frame, rest, |byte| !self.pattern.first_bytes.contains(byte))?;
             }
-            if let Some(end) = self.match_at(frame, start, &mut choices)? {
-                (self.whole, self.groups) = (start..end.subject, end.groups);
-                return Ok(Some(self.whole.clone()));
+            if let Some(end) = self.match_at(frame, start)? {
+                self.whole = start..end;
+                return Ok(Some(start..end));
             }
             if self.is_anchored {
                 break;
-            }
-            if self.first_bytes.is_none() {
-                self.first_bytes = Some(items::first_bytes(frame, self.pattern, 0)?);
             }
             start += 1;
         }
         Ok(None)
     }
 
-    /// How many captures the last match made.
+    /// How many captures a match makes.
     pub(crate) fn capture_count(&self) -> usize {
-        self.groups.count as usize
+        self.pattern.groups.len()
     }
 
     /// A capture of the last match, counted from 0. Without captures, the first is the whole match.
     #[inline]
     pub(crate) fn capture(&self, frame: &mut Frame, index: usize) -> Result<Capture<'a>, Raise> {
-        if index >= self.capture_count() {
-            return match index {
-                0 => Ok(Capture::Text(&self.subject[self.whole.clone()])),
-                _ => Err(frame.error("invalid capture index")),
-            };
-        }
-        let span = self.spans[index].clone();
-        if self.groups.unfinished >> index & 1 != 0 {
-            Err(frame.error("unfinished capture"))
-        } else if self.groups.positions >> index & 1 != 0 {
-            Ok(Capture::Position(span.start + 1))
-        } else {
-            Ok(Capture::Text(&self.subject[span]))
+        match self.pattern.groups.get(index) {
+            Some(Group::Text) => Ok(Capture::Text(&self.subject[self.spans[index].clone()])),
+            Some(Group::Position) => Ok(Capture::Position(self.spans[index].start + 1)),
+            Some(Group::Unfinished) => Err(frame.error("unfinished capture")),
+            None if index == 0 => Ok(Capture::Text(&self.subject[self.whole.clone()])),
+            None => Err(frame.error("invalid capture index")),
         }
     }
 
+    /// Where the match that starts `at` ends.
     #[inline]
-    fn match_at(
-        &mut self,
-        frame: &mut Frame,
-        start: usize,
-        choices: &mut Choices,
-    ) -> Result<Option<Place>, Raise> {
-        let mut place = Place { pattern: 0, subject: start, groups: Groups::default() };
-        while !self.advance(frame, &mut place, choices)? {
-            match self.backtrack(frame, choices)? {
-                Some(other) => place = other,
-                None => return Ok(None),
-            }
-        }
-        Ok(Some(place))
-    }
-
-    /// Goes forward until an item fails or, and then this returns true, the pattern ends.
-    #[inline]
-    fn advance(
-        &mut self,
-        frame: &mut Frame,
-        place: &mut Place,
-        choices: &mut Choices,
-    ) -> Result<bool, Raise> {
+    fn match_at(&mut self, frame: &mut Frame, mut at: usize) -> Result<Option<usize>, Raise> {
+        let (subject, pattern, mut item) = (self.subject, self.pattern, 0);
+        self.choices.clear();
         loop {
             frame.charge(ITEM_STEPS)?;
-            let item_start = place.pattern;
-            let (item, next) = items::read(frame, self.pattern, item_start)?;
-            place.pattern = next;
-            let rest = &self.subject[place.subject..];
-            let starts_with = |set: &ByteSet| rest.first().is_some_and(|&byte| set.contains(byte));
-            let taken = match item {
-                Item::End => return Ok(true),
-                Item::EndOfSubject => return Ok(rest.is_empty()),
-                Item::Literal(byte) => (rest.first() == Some(&byte)).then_some(1),
-                Item::Bytes(set, Repeat::Once) => starts_with(&set).then_some(1),
-                Item::Bytes(set, repeat) if !starts_with(&set) => {
-                    (repeat != Repeat::AtLeastOnce).then_some(0)
-                }
-                Item::Bytes(_, Repeat::Lazy) => {
-                    remember(frame, choices, *place, Retry::Longer { item: item_start })?;
-                    Some(0)
-                }
-                Item::Bytes(set, repeat) => {
-                    let floor = place.subject + usize::from(repeat == Repeat::AtLeastOnce);
-                    let len = match repeat {
-                        Repeat::Optional => 1,
-                        _ if set == ByteSet::ALL => rest.len(),
-                        _ => count_while(frame, rest, |byte| set.contains(byte))?,
-                    };
-                    let after = Place { subject: place.subject + len, ..*place };
-                    if after.subject > floor {
-                        remember(frame, choices, after, Retry::Shorter { floor })?;
+            let rest = &subject[at..];
+            let taken = match &pattern.items[item] {
+                Item::End => return Ok(Some(at)),
+                Item::EndOfSubject if rest.is_empty() => return Ok(Some(at)),
+                Item::EndOfSubject => None,
+                Item::Literal(run) => prefix_len(frame, rest, &pattern.literals[run.clone()]),
+                Item::One(set) => rest.first().is_some_and(|&byte| set.contains(byte)).then_some(1),
+                Item::Greedy { set, min, max, may_give_back, .. } => {
+                    let len = run_len(frame, &rest[..rest.len().min(*max)], set)?;
+                    if *may_give_back && len > *min {
+                        self.remember(frame, Choice { item, floor: at + min, end: at + len })?;
                     }
-                    Some(len)
+                    (len >= *min).then_some(len)
                 }
-                Item::Open | Item::Position => {
-                    self.open(frame, place, matches!(item, Item::Position))?;
+                Item::Lazy { set, .. } => {
+                    if rest.first().is_some_and(|&byte| set.contains(byte)) {
+                        self.remember(frame, Choice { item, floor: at, end: at })?;
+                    }
                     Some(0)
                 }
-                Item::Close => {
-                    let innermost = place.groups.unfinished.checked_ilog2();
-                    let index = innermost.ok_or_else(|| frame.error("invalid pattern capture"))?;
-                    place.groups.unfinished ^= 1 << index;
-                    self.spans[index as usize].end = place.subject;
+                Item::Open(index) => {
+                    self.spans[*index].start = at;
                     Some(0)
                 }
-                Item::BackReference(number) => self.repeated_len(frame, place, number)?,
-                Item::Balanced(open, close) => balanced_len(frame, rest, open, close)?,
+                Item::Close(index) => {
+                    self.spans[*index].end = at;
+                    Some(0)
+                }
+                Item::BackReference(index) => prefix_len(frame, rest, &subject[self.spans[*index].clone()]),
+                Item::Balanced(open, close) => balanced_len(frame, rest, *open, *close)?,
                 Item::Frontier(set) => {
                     // Beyond either end of the subject lies a zero.
-                    let holds = |at: usize| set.contains(self.subject.get(at).copied().unwrap_or(0));
-                    (holds(place.subject) && !holds(place.subject.wrapping_sub(1))).then_some(0)
+                    let holds = |at: usize| set.contains(subject.get(at).copied().unwrap_or(0));
+                    (holds(at) && !holds(at.wrapping_sub(1))).then_some(0)
                 }
+                Item::Mistake(message) => return Err(frame.error(message)),
             };
-            match taken {
-                Some(len) => place.subject += len,
-                None => return Ok(false),
-            }
-        }
-    }
-
-    /// The next alternative of the latest choice that has one.
-    #[inline]
-    fn backtrack(&self, frame: &mut Frame, choices: &mut Choices) -> Result<Option<Place>, Raise> {
-        while let Some(Choice { after, retry }) = choices.last_mut() {
-            let before = after.subject;
-            after.subject = match *retry {
-                Retry::Shorter { floor } => before - usize::from(before > floor),
-                Retry::Longer { item } => before + self.extension(frame, item, before)?,
+            (item, at) = match taken {
+                Some(len) => (item + 1, at + len),
+                None if self.choices.is_empty() => return Ok(None),
+                None => match self.backtrack(frame)? {
+                    Some(other) => other,
+                    None => return Ok(None),
+                },
             };
-            if after.subject != before {
-                return Ok(Some(*after));
-            }
-            choices.pop();
-        }
-        Ok(None)
-    }
-
-    /// How many more bytes a lazy item must take before what follows it can match. Zero if none do.
-    fn extension(&self, frame: &mut Frame, item: usize, from: usize) -> Result<usize, Raise> {
-        let (Item::Bytes(set, _), next) = items::read(frame, self.pattern, item)? else {
-            unreachable!("only bytes repeat");
-        };
-        match &self.subject[from..] {
-            [first, rest @ ..] if set.contains(*first) => {
-                let hopeless = set & !items::first_bytes(frame, self.pattern, next)?;
-                Ok(1 + count_while(frame, rest, |byte| hopeless.contains(byte))?)
-            }
-            _ => Ok(0),
         }
     }
 
-    #[inline]
-    fn open(&mut self, frame: &mut Frame, place: &mut Place, is_position: bool) -> Result<(), Raise> {
-        let groups = &mut place.groups;
-        let index = groups.count as usize;
-        if index == MAX_CAPTURES {
-            return Err(frame.error("too many captures"));
+    fn remember(&mut self, frame: &mut Frame, choice: Choice) -> Result<(), Raise> {
+        if self.choices.len() == MAX_CHOICES {
+            return Err(frame.exceed(Limit::PatternDepth));
         }
-        *if is_position { &mut groups.positions } else { &mut groups.unfinished } |= 1 << index;
-        groups.count += 1;
-        match self.spans.get_mut(index) {
-            Some(span) => span.start = place.subject,
-            None => self.spans.push(place.subject..place.subject),
-        }
+        self.choices.push(choice);
         Ok(())
     }
 
-    /// The length of capture `number`, if its text comes again at `place`.
-    fn repeated_len(&self, frame: &mut Frame, place: &Place, number: u8) -> Result<Option<usize>, Raise> {
-        let (index, groups) = (u32::from(number).wrapping_sub(1), place.groups);
-        if index >= groups.count || groups.unfinished >> index & 1 != 0 {
-            return Err(frame.error("invalid capture index"));
+    /// The item and the place that follow the next alternative of the latest choice that has one.
+    /// Those where what comes next cannot start are passed over.
+    fn backtrack(&mut self, frame: &mut Frame) -> Result<Option<(usize, usize)>, Raise> {
+        while let Some(Choice { item, floor, end }) = self.choices.last_mut() {
+            let other = match (&self.pattern.items[*item], &self.subject[*end..]) {
+                (Item::Lazy { set, next }, [first, rest @ ..]) if set.contains(*first) => {
+                    Some(*end + 1 + run_len(frame, rest, &(*set & !*next))?)
+                }
+                (Item::Greedy { next, .. }, _) if *end > *floor => {
+                    // A bounded look, so that a long one can be stopped.
+                    let lowest = end.saturating_sub(256).max(*floor);
+                    let found = self.subject[lowest..*end].iter().rposition(|&byte| next.contains(byte));
+                    frame.owe(*end - lowest - found.unwrap_or(0));
+                    Some(lowest + found.unwrap_or(0))
+                }
+                _ => None,
+            };
+            if let Some(other) = other {
+                *end = other;
+                return Ok(Some((*item + 1, other)));
+            }
+            self.choices.pop();
         }
-        if groups.positions >> index & 1 != 0 {
-            return Ok(None);
-        }
-        let text = &self.subject[self.spans[index as usize].clone()];
-        frame.charge(steps_for(text.len()))?;
-        Ok(self.subject[place.subject..].starts_with(text).then_some(text.len()))
+        Ok(None)
     }
 }
 
+/// How many bytes at the start of `bytes` are in `set`.
 #[inline]
-fn remember(frame: &mut Frame, choices: &mut Choices, after: Place, retry: Retry) -> Result<(), Raise> {
-    if choices.len() == MAX_CHOICES {
-        return Err(frame.exceed(Limit::PatternDepth));
-    }
-    choices.push(Choice { after, retry });
-    Ok(())
+fn run_len(frame: &mut Frame, bytes: &[u8], set: &ByteSet) -> Result<usize, Raise> {
+    if *set == ByteSet::ALL { Ok(bytes.len()) } else { count_while(frame, bytes, |byte| set.contains(byte)) }
+}
+
+/// The length of `prefix`, if `bytes` start with it.
+#[inline]
+fn prefix_len(frame: &mut Frame, bytes: &[u8], prefix: &[u8]) -> Option<usize> {
+    frame.owe(steps_for(prefix.len()));
+    let is_prefix = if let [byte] = prefix { bytes.first() == Some(byte) } else { bytes.starts_with(prefix) };
+    is_prefix.then_some(prefix.len())
 }
 
 /// The length of the text from an `open` at the start of `bytes` to the `close` that matches it.

@@ -198,7 +198,7 @@ fn the_deepest_recursion_fits_the_stack() {
             "cjson.encode_max_depth(1e6) local t = {} t.t = t cjson.encode(t)",
             "cjson.decode_max_depth(1e6) cjson.decode(('{\"a\":'):rep(1e5))",
             "cmsgpack.unpack(('\\145'):rep(1e5))",
-            "string.find(('a'):rep(3e5), ('a?'):rep(3e5))",
+            "string.find(('a'):rep(3e5), ('a?'):rep(3e5) .. '$')",
         ] {
             let nested = format!(
                 "local function f(n) if n < 195 then string.gsub('a', 'a', function() f(n + 1) end) else {innermost} end end f(1)"

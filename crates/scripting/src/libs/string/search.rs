@@ -1,9 +1,11 @@
 //! `string.find`, `string.match` and `string.gmatch`.
 
+use std::ops::Range;
+
 use super::absolute;
 use crate::libs::buffer::push_checked;
 use crate::lua::{Frame, Native, Raise, Value};
-use crate::pattern::{Capture, Matcher};
+use crate::pattern::{Capture, Caret, Matcher, with_matcher};
 use crate::scan::{count_while, find_bytes};
 
 /// The subject, the pattern, and the offset at which to start.
@@ -47,26 +49,33 @@ fn is_plain(frame: &mut Frame, pattern: &[u8]) -> Result<bool, Raise> {
 
 pub(super) fn find(frame: &mut Frame) -> Result<usize, Raise> {
     let (subject, pattern, start) = arguments(frame)?;
-    let mut matcher = Matcher::new(subject, pattern);
-    let found = if frame.is_true(4) || is_plain(frame, pattern)? {
-        find_bytes(frame, &subject[start..], pattern)?
-            .map(|offset| start + offset..start + offset + pattern.len())
-    } else {
-        matcher.find(frame, start)?
+    let push_bounds = |frame: &mut Frame, found: Range<usize>| {
+        frame.push_number((found.start + 1) as f64);
+        frame.push_number(found.end as f64);
+        2
     };
-    let Some(found) = found else { return not_found(frame) };
-    frame.push_number((found.start + 1) as f64);
-    frame.push_number(found.end as f64);
-    Ok(2 + push_captures(frame, &matcher, matcher.capture_count())?)
+    if frame.is_true(4) || is_plain(frame, pattern)? {
+        let Some(offset) = find_bytes(frame, &subject[start..], pattern)? else { return not_found(frame) };
+        return Ok(push_bounds(frame, start + offset..start + offset + pattern.len()));
+    }
+    with_matcher(frame, subject, pattern, Caret::Anchor, |frame, matcher| {
+        match matcher.find(frame, start)? {
+            Some(found) => {
+                Ok(push_bounds(frame, found) + push_captures(frame, matcher, matcher.capture_count())?)
+            }
+            None => not_found(frame),
+        }
+    })
 }
 
 pub(super) fn first_match(frame: &mut Frame) -> Result<usize, Raise> {
     let (subject, pattern, start) = arguments(frame)?;
-    let mut matcher = Matcher::new(subject, pattern);
-    match matcher.find(frame, start)? {
-        Some(_) => push_match(frame, &matcher),
-        None => not_found(frame),
-    }
+    with_matcher(frame, subject, pattern, Caret::Anchor, |frame, matcher| {
+        match matcher.find(frame, start)? {
+            Some(_) => push_match(frame, matcher),
+            None => not_found(frame),
+        }
+    })
 }
 
 pub(super) fn gmatch(frame: &mut Frame) -> Result<usize, Raise> {
@@ -86,8 +95,9 @@ fn next_match(frame: &mut Frame) -> Result<usize, Raise> {
     else {
         unreachable!("gmatch made these upvalues");
     };
-    let mut matcher = Matcher::unanchored(subject, pattern);
-    let Some(found) = matcher.find(frame, start as usize)? else { return Ok(0) };
-    frame.set_upvalue(3, (found.end + usize::from(found.is_empty())) as f64);
-    push_match(frame, &matcher)
+    with_matcher(frame, subject, pattern, Caret::Literal, |frame, matcher| {
+        let Some(found) = matcher.find(frame, start as usize)? else { return Ok(0) };
+        frame.set_upvalue(3, (found.end + usize::from(found.is_empty())) as f64);
+        push_match(frame, matcher)
+    })
 }

@@ -3,7 +3,7 @@
 use super::search::{push_captures, push_match};
 use crate::libs::buffer::{Buffer, push_built};
 use crate::lua::{Frame, Index, Raise, Value};
-use crate::pattern::{Capture, Matcher};
+use crate::pattern::{Capture, Caret, Matcher, with_matcher};
 use crate::scan::count_while;
 
 const REPLACEMENT: Index = 3;
@@ -15,9 +15,23 @@ pub(super) fn gsub(frame: &mut Frame) -> Result<usize, Raise> {
     if template.is_none() && !matches!(frame.arg(REPLACEMENT), Value::Function | Value::Table) {
         return Err(frame.arg_error(REPLACEMENT, "string/function/table expected"));
     }
-    let mut matcher = Matcher::new(subject, pattern);
-    let limit = if matcher.is_anchored() { limit.min(1) } else { limit };
+    let count = with_matcher(frame, subject, pattern, Caret::Anchor, |frame, matcher| {
+        push_replaced(frame, matcher, subject, template, limit)
+    })?;
+    frame.push_number(count as f64);
+    Ok(2)
+}
 
+/// Pushes `subject` with up to `limit` matches replaced, and returns how many were.
+#[inline]
+fn push_replaced(
+    frame: &mut Frame,
+    matcher: &mut Matcher,
+    subject: &[u8],
+    template: Option<&[u8]>,
+    limit: i64,
+) -> Result<i64, Raise> {
+    let limit = if matcher.is_anchored() { limit.min(1) } else { limit };
     let mut count = 0;
     let mut found = if limit > 0 { matcher.find(frame, 0)? } else { None };
     if found.is_none() {
@@ -29,8 +43,8 @@ pub(super) fn gsub(frame: &mut Frame) -> Result<usize, Raise> {
                 out.append(frame, &subject[copied..span.start])?;
                 let whole = &subject[span.clone()];
                 match template {
-                    Some(template) => expand(frame, out, &matcher, whole, template)?,
-                    None => look_up(frame, out, &matcher, whole)?,
+                    Some(template) => expand(frame, out, matcher, whole, template)?,
+                    None => look_up(frame, out, matcher, whole)?,
                 }
                 copied = span.end;
                 count += 1;
@@ -40,8 +54,7 @@ pub(super) fn gsub(frame: &mut Frame) -> Result<usize, Raise> {
             out.append(frame, &subject[copied..])
         })?;
     }
-    frame.push_number(count as f64);
-    Ok(2)
+    Ok(count)
 }
 
 /// Appends a template, with `%0` to `%9` filled in.
