@@ -1,12 +1,11 @@
 //! What the libraries remember between calls. Whatever a script can change lasts for its run only,
 //! so that no result depends on which state ran it.
 
-use resp::number::DoubleText;
-use resp::{Protocol, SpareArgs};
+use resp::Protocol;
 
 use crate::libs::{JsonSettings, Random};
 use crate::pattern::Patterns;
-use crate::redis::Registrations;
+use crate::redis::{Registrations, Room};
 
 #[derive(Default)]
 pub(crate) struct Session {
@@ -18,9 +17,7 @@ pub(crate) struct Session {
     /// An empty buffer that libraries build strings in.
     pub scratch: Vec<u8>,
     pub patterns: Patterns,
-    /// Room for a command's words, and for the texts of those that are numbers.
-    pub args: SpareArgs,
-    pub numbers: Vec<DoubleText>,
+    pub command_room: Option<Box<Room>>,
     /// Where the error that ends the run was raised, as "source:line".
     pub error_site: Option<Vec<u8>>,
     /// Present while a library is loading.

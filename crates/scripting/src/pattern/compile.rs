@@ -54,6 +54,8 @@ pub(super) enum Group {
 }
 
 pub(super) struct Pattern {
+    /// As much as is kept.
+    text: Vec<u8>,
     pub items: Vec<Item>,
     pub literals: Vec<u8>,
     pub groups: Vec<Group>,
@@ -61,9 +63,9 @@ pub(super) struct Pattern {
     pub first_bytes: ByteSet,
 }
 
-/// A few patterns and their texts, placed by the address of the text, since most are constants.
+/// A few patterns, placed by the address of their text, since most are constants.
 #[derive(Default)]
-pub(crate) struct Patterns([Option<Box<(Vec<u8>, Pattern)>>; KEPT_PATTERNS]);
+pub(crate) struct Patterns([Option<Box<Pattern>>; KEPT_PATTERNS]);
 
 /// Calls `body` with the pattern that `text` spells.
 #[inline]
@@ -74,14 +76,14 @@ pub(super) fn with_pattern<'a, T>(
 ) -> Result<T, Raise> {
     let place = (text.as_ptr().addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % KEPT_PATTERNS;
     let held_bytes = frame.held_bytes();
-    let entry = match frame.session().patterns.0[place].take() {
-        Some(entry) if entry.0 == text => entry,
-        _ => Box::new((text[..text.len().min(MAX_KEPT_BYTES)].to_vec(), Pattern::read(frame, text)?)),
+    let pattern = match frame.session().patterns.0[place].take() {
+        Some(pattern) if pattern.text == text => pattern,
+        _ => Box::new(Pattern::read(frame, text)?),
     };
-    let outcome = body(frame, &entry.1);
+    let outcome = body(frame, &pattern);
     frame.hold_bytes(held_bytes);
     if text.len() <= MAX_KEPT_BYTES {
-        frame.session().patterns.0[place] = Some(entry);
+        frame.session().patterns.0[place] = Some(pattern);
     }
     outcome
 }
@@ -95,8 +97,13 @@ impl Pattern {
     /// Its size is left [held](Frame::hold_bytes).
     #[inline(never)]
     fn read(frame: &mut Frame, text: &[u8]) -> Result<Self, Raise> {
-        let mut pattern =
-            Self { items: Vec::new(), literals: Vec::new(), groups: Vec::new(), first_bytes: ByteSet::ALL };
+        let mut pattern = Self {
+            text: text[..text.len().min(MAX_KEPT_BYTES)].to_vec(),
+            items: Vec::new(),
+            literals: Vec::new(),
+            groups: Vec::new(),
+            first_bytes: ByteSet::ALL,
+        };
         let (mut at, held_bytes) = (0, frame.held_bytes());
         while !matches!(pattern.items.last(), Some(Item::End | Item::EndOfSubject | Item::Mistake(_))) {
             let (item, len) = pattern.read_item(frame, &text[at..])?;

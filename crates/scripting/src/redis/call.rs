@@ -1,7 +1,6 @@
 //! `redis.call` and its kin, which hand their arguments to the host as a command.
 
-use std::mem;
-
+use resp::SpareArgs;
 use resp::number::DoubleText;
 
 use super::LuaReply;
@@ -12,6 +11,13 @@ use crate::{CallError, Failure, Limit};
 /// What a command is taken to cost, besides its arguments and its reply.
 const COMMAND_STEPS: usize = 256;
 const MAX_KEPT_NUMBERS: usize = 64;
+
+/// Room for a command's words, and for the texts of those that are numbers.
+#[derive(Default)]
+pub(crate) struct Room {
+    args: SpareArgs,
+    numbers: Vec<DoubleText>,
+}
 
 pub(super) fn call(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     if run_command(frame)? { Ok(1) } else { Err(Raise::TOP) }
@@ -63,8 +69,10 @@ fn with_command<T>(
     if frame.arg_count() == 0 {
         return refuse("ERR Please specify at least one argument for this redis lib call");
     }
-    let (mut numbers, mut args) = (mem::take(&mut frame.session().numbers), frame.session().args.take());
+    let mut room = frame.session().command_room.take().unwrap_or_default();
+    let Room { args: spare_args, numbers } = &mut *room;
     let mut total_bytes = 0;
+    numbers.clear();
     for arg in frame.args() {
         match arg {
             Value::String(bytes) => total_bytes += bytes.len(),
@@ -72,17 +80,17 @@ fn with_command<T>(
             _ => return refuse("ERR Lua redis lib command arguments must be strings or integers"),
         }
     }
-    let mut texts = numbers.iter();
+    let (mut args, mut texts) = (spare_args.take(), numbers.iter());
     args.extend(frame.args().map(|arg| match arg {
         Value::String(bytes) => bytes,
         _ => texts.next().map_or(&[][..], |text| text),
     }));
     frame.owe(32 * args.len() + steps_for(total_bytes));
     let outcome = body(frame, &args);
-    frame.session().args.put_back(args);
-    numbers.clear();
-    numbers.shrink_to(MAX_KEPT_NUMBERS);
-    frame.session().numbers = numbers;
+    spare_args.put_back(args);
+    if numbers.capacity() <= MAX_KEPT_NUMBERS {
+        frame.session().command_room = Some(room);
+    }
     outcome
 }
 

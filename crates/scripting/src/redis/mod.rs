@@ -8,6 +8,7 @@ mod register;
 mod to_lua;
 mod utilities;
 
+pub(crate) use call::Room;
 pub use describe::quoted;
 pub(crate) use errors::{error_line, note_error_site};
 pub(crate) use from_lua::write_reply;

@@ -264,7 +264,8 @@ fn a_long_needle_is_found_in_pieces() {
 
 #[test]
 fn patterns_are_bounded_in_depth() {
-    let optional = |count: usize| format!("pcall(string.find, ('a'):rep({count}), ('a?'):rep({count}) .. '$')");
+    let optional =
+        |count: usize| format!("pcall(string.find, ('a'):rep({count}), ('a?'):rep({count}) .. '$')");
     check_ends(Lua::default(), &optional(300_000), Failure::Limit(Limit::PatternDepth));
     assert_eq!(Lua::default().eval(&format!("return {{{}}}", optional(10_000))), "*3 :1 :1 :10000");
     assert_eq!(Lua::default().eval("return #('a'):rep(3e5):match(('.'):rep(3e5))"), ":300000");

@@ -213,7 +213,7 @@ impl Executor {
         let mut own = code.own_state.map(|state| self.take_kept_state(state));
         let vm = lent.as_mut().map(|lent| &mut lent.vm).or(own.as_mut()).expect("it has one or the other");
         let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
-        host.declared = call.keys;
+        (host.declared, host.has_room) = (call.keys, has_room);
         host.is_read_only = call.is_read_only || !may_write;
         host.suspect |=
             if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };

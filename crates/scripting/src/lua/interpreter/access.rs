@@ -46,8 +46,8 @@ impl Machine {
     #[inline(always)]
     pub fn get_item(&mut self, to: Register, table: Register, position: u32) {
         let (heap, key) = (self.heap, || Slot::number(position.into()));
-        // SAFETY: the table is in a register.
         let find = |table: *mut Table| {
+            // SAFETY: the table is in a register.
             unsafe { (*table).array_place(position.into()) }.or_else(|| heap.find_node(table, key()))
         };
         self.get_with(to, self.place(table), key, find);

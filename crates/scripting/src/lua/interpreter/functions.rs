@@ -3,7 +3,7 @@
 //! Frames are laid out as Lua's own code has them, since that unwinds, resumes and inspects them. A call
 //! that has varargs, or needs a longer stack, is left to it.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::{mem, ptr, slice};
 
 use mlua::ffi;
@@ -168,7 +168,7 @@ impl Machine {
             } else {
                 self.spend(8 + arg_count);
                 if push_frame(end.wrapping_add(ffi::LUA_MINSTACK as usize), self.next_op()) {
-                    let native = mem::transmute::<_, ffi::lua_CFunction>((*closure).body);
+                    let native = mem::transmute::<*const c_void, ffi::lua_CFunction>((*closure).body);
                     self.outside(|thread| match usize::try_from(native(thread.cast())) {
                         Ok(count) => {
                             leave(thread, (*thread).top.sub(count), (*thread).top);
