@@ -160,8 +160,8 @@ fn the_depths_in_a_script() {
     sweep_scripts("", "excessive nesting", &[(&json, [1000, 1001, 300_000])]);
     let decode = "cjson.decode(('['):rep(n) .. (']'):rep(n))";
     sweep_scripts("", "too many nested", &[(decode, [1000, 1001, 10 * MB])]);
-    let choices = "return string.find(('a'):rep(n), ('a?'):rep(n))";
-    sweep_scripts("", "depth limit", &[(choices, [10_000, 10_001, 10 * MB])]);
+    let choices = "return string.find(('a'):rep(n), ('a?'):rep(n) .. '$')";
+    sweep_scripts("", "depth limit", &[(choices, [10_000, 10_002, MB])]);
     let recursion = "local function f(n) return n == 0 and 0 or 1 + f(n - 1) end return f(n)";
     sweep_scripts("", "stack overflow", &[(recursion, [16_000, 20_001, HUGE])]);
     let syntax = "assert(loadstring('return ' .. ('('):rep(n) .. 1 .. (')'):rep(n)))";

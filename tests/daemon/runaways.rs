@@ -102,7 +102,7 @@ fn lua_memory_stops_each_hog() {
 
 #[test]
 fn depth_limits_cannot_be_caught() {
-    check_each(&[], &["pcall(string.find, ('a'):rep(3e5), ('a?'):rep(3e5))"], "depth limit", |_| {});
+    check_each(&[], &["pcall(string.find, ('a'):rep(3e5), ('a?'):rep(3e5) .. '$')"], "depth limit", |_| {});
     check_each(&[], &["return cycle"], "reached lua stack limit", |_| {});
 }
 

@@ -111,7 +111,8 @@ impl Db {
     /// Turns an unused view to another tenant with as many slices.
     pub fn set_router(&mut self, router: Router) {
         assert!(self.attached.is_empty() && router.slices() == self.slices.len());
-        (self.router, self.locator) = (router, Locator::default());
+        self.router = router;
+        self.locator.forget();
     }
 
     #[inline]

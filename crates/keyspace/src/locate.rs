@@ -3,43 +3,54 @@
 //! Routing and then each command of a script mostly name the same key, and comparing it costs far less
 //! than hashing it twice.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
+use crate::counted::is_same;
 use crate::router::Router;
 use crate::table::KeyHash;
 
-/// A whole key of 8 to 32 bytes: its length, and four words that overlap as needed.
-type Words = (usize, [u64; 4]);
+const MAX_REMEMBERED_BYTES: usize = 256;
 
-#[derive(Default)]
-pub(crate) struct Locator(Cell<Option<(Words, usize, KeyHash)>>);
+struct Last {
+    key: [u8; MAX_REMEMBERED_BYTES],
+    /// More than there is room for, if no key is remembered.
+    len: usize,
+    location: (usize, KeyHash),
+}
 
-#[inline]
-fn words(key: &[u8]) -> Option<Words> {
-    let last = key.len().checked_sub(8).filter(|&last| last <= 24)?;
-    let word = |at: usize| u64::from_ne_bytes(key[at.min(last)..][..8].try_into().expect("8 bytes"));
-    Some((key.len(), [word(0), word(8), word(16), word(24)]))
+pub(crate) struct Locator(RefCell<Last>);
+
+impl Default for Locator {
+    fn default() -> Self {
+        let location = (0, KeyHash::of(b""));
+        Self(RefCell::new(Last { key: [0; MAX_REMEMBERED_BYTES], len: usize::MAX, location }))
+    }
 }
 
 impl Locator {
     /// `router` must be the same on every call.
     #[inline]
     pub(crate) fn locate(&self, router: Router, key: &[u8]) -> (usize, KeyHash) {
-        let words = words(key);
-        match (self.0.get(), words) {
-            (Some(((len, known), slice, hash)), Some((key_len, words)))
-                if len == key_len && (0..4).fold(0, |bits, at| bits | known[at] ^ words[at]) == 0 =>
-            {
-                (slice, hash)
-            }
-            _ => self.compute(router, key, words),
+        let last = &mut *self.0.borrow_mut();
+        if !last.key.get(..last.len).is_some_and(|known| is_same(known, key)) {
+            last.replace(router, key);
         }
+        last.location
     }
 
-    fn compute(&self, router: Router, key: &[u8], words: Option<Words>) -> (usize, KeyHash) {
-        let (slice, hash) = (router.slice_of(key), KeyHash::of(key));
-        self.0.set(words.map(|words| (words, slice, hash)));
-        (slice, hash)
+    /// Precedes a change of router.
+    pub(crate) fn forget(&mut self) {
+        self.0.get_mut().len = usize::MAX;
+    }
+}
+
+impl Last {
+    #[inline(never)]
+    fn replace(&mut self, router: Router, key: &[u8]) {
+        (self.len, self.location) = (key.len(), (router.slice_of(key), KeyHash::of(key)));
+        if let Some(room) = self.key.get_mut(..key.len()) {
+            room.copy_from_slice(key);
+        }
     }
 }
 
@@ -49,15 +60,19 @@ mod tests {
 
     #[test]
     fn every_byte_tells_keys_apart() {
-        for len in 8..=32 {
-            let key = vec![b'k'; len];
-            for at in 0..len {
-                let mut other = key.clone();
-                other[at] = b'x';
-                assert_ne!(words(&key), words(&other));
+        let (locator, router) = (Locator::default(), Router::new(64, 3));
+        for len in (0..40).chain(MAX_REMEMBERED_BYTES - 1..MAX_REMEMBERED_BYTES + 2) {
+            let mut key = vec![b'k'; len];
+            for at in 0..=len {
+                for _ in 0..2 {
+                    let (slice, hash) = locator.locate(router, &key);
+                    assert_eq!(
+                        (slice, hash.position()),
+                        (router.slice_of(&key), KeyHash::of(&key).position())
+                    );
+                }
+                key.iter_mut().skip(at).take(1).for_each(|byte| *byte = b'x');
             }
         }
-        assert_ne!(words(&[0; 8]), words(&[0; 9]));
-        assert_eq!((words(&[0; 7]), words(&[0; 33])), (None, None));
     }
 }

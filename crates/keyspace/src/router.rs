@@ -11,30 +11,15 @@ static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 #[inline]
 pub fn slot(key: &[u8]) -> u16 {
     let hashed = hash_tag(key).unwrap_or(key);
-    // Only whole blocks take the library's fast path, and leading zeros do not change this CRC.
+    // The library takes what is no whole block a byte at a time, each waiting for the one before. From
+    // a start of zero, each byte's share of the CRC depends only on how far from the end it is.
     let (head, blocks) = hashed.split_at(hashed.len() % 16);
-    let mut digest = CRC16.digest();
-    if !head.is_empty() {
-        digest.update(&with_leading_zeros(head).to_le_bytes());
-    }
+    let shares = head.iter().rev().zip(CRC16.table()).map(|(&byte, shares)| shares[usize::from(byte)]);
+    let mut digest = CRC16.digest_with_initial(shares.fold(0, |crc, share| crc ^ share));
     if !blocks.is_empty() {
         digest.update(blocks);
     }
     digest.finalize() % (1 << SLOT_BITS)
-}
-
-/// From 1 to 15 bytes as the end of a block, by two loads that may overlap.
-#[inline]
-fn with_leading_zeros(bytes: &[u8]) -> u128 {
-    let (first, last, width) =
-        match (bytes.first_chunk(), bytes.last_chunk(), bytes.first_chunk(), bytes.last_chunk()) {
-            (Some(&first), Some(&last), ..) => (u64::from_le_bytes(first), u64::from_le_bytes(last), 8),
-            (.., Some(&first), Some(&last)) => {
-                (u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into(), 4)
-            }
-            _ => return bytes.iter().fold(0, |block, &byte| block >> 8 | u128::from(byte) << 120),
-        };
-    u128::from(first) << (8 * (16 - bytes.len())) | u128::from(last) << (8 * (16 - width))
 }
 
 #[inline]

@@ -68,7 +68,7 @@ impl Engine {
                     meters: CachePadded::default(),
                 })
                 .collect(),
-            width: Width::new(shards),
+            width: Width::new(shards, thread::available_parallelism()?.get()),
             registry: Registry::new(shards),
             tenants: RwLock::default(),
             next_tenant_id: AtomicU64::new(0),

@@ -13,17 +13,17 @@ const SETTLING_REQUESTS: usize = 4;
 const MAX_WARMED_KEYS: usize = 32;
 const MAX_WARMED_ELEMENTS: usize = 64;
 const CACHE_BYTES: usize = 4 << 20;
-/// With two shards, requests that take less than this gain too little from running in parallel to pay for
+/// With two threads, requests that take less than this gain too little from running in parallel to pay for
 /// their session's trips between the threads.
 const QUICK_NANOS: u64 = 5000;
 
 impl Executor {
     /// Whether the tenant's pipelines are better run in one place, on all the slices that they need. The
-    /// more shards could share the work, the quicker the requests must be for that.
+    /// more threads could share the work, the quicker the requests must be for that.
     #[inline]
     pub(super) fn has_quick_requests(&self) -> bool {
-        let other_shards = self.db.router().slices() as u64 - 1;
-        self.local.request_nanos.get() * other_shards * other_shards < QUICK_NANOS
+        let other_threads = self.shard.engine().width.max_threads() as u64 - 1;
+        self.local.request_nanos.get() * other_threads * other_threads < QUICK_NANOS
     }
 
     /// Whether a pipeline that has run `count` requests holds enough slices to [warm up](Self::warm_up).

@@ -30,6 +30,9 @@ use crate::session::Session;
 use crate::shard::Shard;
 use crate::stats::Counter;
 
+/// A request of up to this many time slices, such as compiling a large script, calls for no more threads.
+const BRIEF_SUSPENSIONS: u32 = 20;
+
 /// Why the executor has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
@@ -228,7 +231,7 @@ impl Executor {
             turn.held.get().iter().for_each(|index| local.tenant.slices[index].lock.mark_suspended());
             turn.warden.inspect(&shard, &local, turn.held.get(), turn.now());
             on_suspension();
-            if turn.suspensions() > 1 {
+            if turn.suspensions() > BRIEF_SUSPENSIONS {
                 shard.engine().width.widen();
             }
             shard.suspended_runs.update(|count| count + 1);

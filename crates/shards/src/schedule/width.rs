@@ -41,6 +41,8 @@ struct Totals {
 
 pub(crate) struct Width {
     threads: CachePadded<AtomicUsize>,
+    /// No more than can run at once.
+    max_threads: usize,
     /// By thread, since the last [review](Self::review).
     totals: Box<[CachePadded<Totals>]>,
     /// Whether more threads were called for since then.
@@ -48,9 +50,15 @@ pub(crate) struct Width {
 }
 
 impl Width {
-    pub(crate) fn new(shards: usize) -> Self {
+    pub(crate) fn new(shards: usize, cores: usize) -> Self {
         let totals = (0..shards).map(|_| CachePadded::default()).collect();
-        Self { threads: CachePadded::new(AtomicUsize::new(1)), totals, widenings: AtomicU64::new(0) }
+        let (threads, max_threads) = (CachePadded::new(AtomicUsize::new(1)), shards.min(cores));
+        Self { threads, max_threads, totals, widenings: AtomicU64::new(0) }
+    }
+
+    #[inline]
+    pub(crate) fn max_threads(&self) -> usize {
+        self.max_threads
     }
 
     /// The thread for the connection that has this seat.
@@ -62,7 +70,7 @@ impl Width {
 
     pub(crate) fn widen(&self) {
         let wider =
-            |threads: usize| (threads < self.totals.len()).then(|| (2 * threads).min(self.totals.len()));
+            |threads: usize| (threads < self.max_threads).then(|| (2 * threads).min(self.max_threads));
         _ = self.threads.fetch_update(Relaxed, Relaxed, wider);
         if self.widenings.load(Relaxed) == 0 {
             self.widenings.store(1, Relaxed);
@@ -71,7 +79,7 @@ impl Width {
 
     /// Whether a second thread could do no more than the I/O for a serial tenant, which gains too little.
     fn is_serial(&self, serial_nanos: u64, nanos: u64) -> bool {
-        self.totals.len() == 2 && serial_nanos * 4 > nanos
+        self.max_threads == 2 && serial_nanos * 4 > nanos
     }
 
     /// Notes a run that has just ended on this thread.
@@ -136,8 +144,8 @@ mod tests {
 
     #[test]
     fn threads_double_under_load_and_halve_at_rest() {
-        let width = Width::new(6);
-        let in_use = || (0..6).map(|seat| width.thread_for(seat)).max().unwrap() + 1;
+        let width = Width::new(8, 6);
+        let in_use = || (0..8).map(|seat| width.thread_for(seat)).max().unwrap() + 1;
         let widened = [(); 3].map(|()| (saturate(&width, &[1], 0), in_use()).1);
         let narrowed = [(); 4].map(|()| (width.review(Duration::from_secs(1)), in_use()).1);
         assert_eq!((widened, narrowed), ([2, 4, 6], [6, 3, 2, 1]));
@@ -145,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_second_thread_is_not_used_for_one_serial_tenant() {
-        let (width, most_of_a_window) = (Width::new(2), WINDOW.as_nanos() as u64 / 2);
+        let (width, most_of_a_window) = (Width::new(16, 2), WINDOW.as_nanos() as u64 / 2);
         saturate(&width, &[1], most_of_a_window);
         assert_eq!(width.thread_for(1), 0);
         saturate(&width, &[1, 2], most_of_a_window);

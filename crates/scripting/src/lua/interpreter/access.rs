@@ -1,10 +1,10 @@
-//! Reading and writing tables, globals and upvalues. Whatever needs a metamethod or an error goes to Lua's own code.
+//! Reading and writing tables and globals. Whatever needs a metamethod or an error goes to Lua's own code.
 
 use mlua::ffi;
 
 use super::machine::Machine;
 use super::ops::{Count, Operand, Register};
-use crate::lua::sys::{self, BLACK, Header, LuaString, READ_ONLY, Slot, Table, WHITES};
+use crate::lua::sys::{self, LuaString, READ_ONLY, Slot, Table};
 
 impl Machine {
     /// `to = table[key]`, where `find` is the quickest way to that key.
@@ -132,26 +132,5 @@ impl Machine {
     pub fn globals(&self) -> Slot {
         // SAFETY: the closure is running.
         Slot::of(unsafe { (*self.closure).environment })
-    }
-
-    #[inline(always)]
-    pub fn get_upvalue(&self, to: Register, index: u8) {
-        // SAFETY: an upvalue points to its value.
-        self.set(to, unsafe { *(*self.upvalue(index)).value });
-    }
-
-    #[inline(always)]
-    pub fn set_upvalue(&self, index: u8, from: Register) {
-        let (upvalue, value) = (self.upvalue(index), self.get(from));
-        // SAFETY: an upvalue points to its value. The collector must hear of a new one once it is done with the upvalue.
-        unsafe {
-            *(*upvalue).value = value;
-            if (*upvalue).header.marked & BLACK != 0 && value.tag >= ffi::LUA_TSTRING {
-                let object = value.object::<Header>();
-                if (*object).marked & WHITES != 0 {
-                    sys::luaC_barrierf(self.heap.thread, upvalue, object);
-                }
-            }
-        }
     }
 }

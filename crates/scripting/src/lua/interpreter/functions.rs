@@ -1,17 +1,17 @@
-//! Making functions, calling them and returning from them.
+//! Calling functions and returning from them.
 //!
 //! Frames are laid out as Lua's own code has them, since that unwinds, resumes and inspects them. A call
 //! that has varargs, or needs a longer stack, is left to it.
 
 use std::ffi::{c_int, c_void};
-use std::{mem, ptr, slice};
+use std::{mem, slice};
 
 use mlua::ffi;
 
 use super::machine::Machine;
-use super::ops::{Count, Op, Register};
+use super::ops::{Count, Register};
 use super::shortcuts::Callee;
-use crate::lua::sys::{self, CallInfo, Closure, Proto, Slot, Thread, Upvalue};
+use crate::lua::sys::{self, CallInfo, Closure, Proto, Slot, Thread};
 
 /// What has become of a call, numbered as by `luaD_precall`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +111,8 @@ impl Machine {
             let end = copy_padded(function, count, to, count);
             (*thread).call = (*thread).call.sub(1);
             (*thread).base = (*(*thread).call).base;
-            self.stand_in_for((*(*thread).call).next_op);
+            // The call is made on the caller's behalf.
+            self.go_to((*(*thread).call).next_op);
             self.enter(to, end, wanted);
             (*(*thread).call).tail_calls = tail_calls.saturating_add(1);
             None
@@ -205,45 +206,6 @@ impl Machine {
                 }
             }
         }
-    }
-
-    /// Moves the captured variables at and above `from` off the stack.
-    #[inline(always)]
-    pub fn close_upvalues(&self, from: *mut Slot) {
-        // SAFETY: the open upvalues point into the stack, the highest first.
-        unsafe {
-            let highest = (*self.heap.thread).open_upvalues;
-            if !highest.is_null() && (*highest).value >= from {
-                sys::luaF_close(self.heap.thread, from);
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn make_closure(&mut self, to: Register, child: u32) {
-        // SAFETY: the running function has this child. All upvalues are set before anything is collected.
-        unsafe {
-            let body = *(*(*self.closure).body.cast::<Proto>()).children.add(child as usize);
-            let (upvalue_count, environment) = ((*body).upvalue_count, (*self.closure).environment);
-            let closure =
-                self.heap.make(usize::from(upvalue_count) * size_of::<*mut Upvalue>(), |header| Closure {
-                    header,
-                    callee: Callee::Lua,
-                    upvalue_count,
-                    gray_list: ptr::null_mut(),
-                    environment,
-                    body: body.cast(),
-                });
-            for position in 0..upvalue_count.into() {
-                *closure.add(1).cast::<*mut Upvalue>().add(position) = match *self.fetch() {
-                    Op::Move { from, .. } => sys::luaF_findupval(self.heap.thread, self.place(from)),
-                    Op::GetUpvalue { index, .. } => self.upvalue(index),
-                    _ => unreachable!("a closure's captures follow it"),
-                };
-            }
-            self.set(to, Slot::of(closure));
-        }
-        self.collect_if_due();
     }
 
     /// Copies `...`, which lies below the frame, to the registers from `to` on.

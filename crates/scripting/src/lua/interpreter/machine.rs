@@ -9,6 +9,7 @@ use crate::lua::heap::Heap;
 use crate::lua::sys::{self, Closure, Proto, Slot, Thread, Upvalue};
 
 /// All of it stays in the processor's registers, as long as no method that takes a reference is outlined.
+#[derive(Clone)]
 pub(super) struct Machine {
     pub heap: Heap,
     base: *mut Slot,
@@ -116,9 +117,8 @@ impl Machine {
         self.next_op
     }
 
-    /// Takes the position of a caller, for a call that is made on its behalf.
     #[inline(always)]
-    pub fn stand_in_for(&mut self, next_op: *const Op) {
+    pub fn go_to(&mut self, next_op: *const Op) {
         self.next_op = next_op;
     }
 

@@ -9,6 +9,7 @@
 //! Invariant: nothing here owns anything, so an error may unwind it by `longjmp`.
 
 mod access;
+mod closures;
 mod functions;
 mod loops;
 mod machine;
@@ -147,7 +148,7 @@ fn run(mut machine: Machine, mut depth: c_int) {
                     return;
                 }
             }
-            Op::Closure { to, child } => machine.make_closure(to, child),
+            Op::Closure { to, child } => machine.make_closures(to, child),
             Op::CloseUpvalues { from } => machine.close_upvalues(machine.place(from)),
             Op::Varargs { to, count } => machine.load_varargs(to, count),
         }
