@@ -4,6 +4,7 @@
 //! taken in the order `standing`, then the stream's.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -197,10 +198,11 @@ impl<H: Host> Replicator<H> {
     }
 
     /// Does what is due by the clock, without waiting. It is to be called several times a second.
-    /// Returns whether it has a stream to look after.
-    pub fn tick(self: &Arc<Self>) -> bool {
+    /// Returns whether it has a stream to look after. If not, it wakes `timekeeper` once it has.
+    pub fn tick(self: &Arc<Self>, timekeeper: &Waker) -> bool {
         let (mut standing, mut state) = (self.standing.lock(), self.stream.state());
         if !state.is_live {
+            state.timekeeper = Some(timekeeper.clone());
             return false;
         }
         let settings = state.settings.clone();

@@ -4,7 +4,7 @@
 //! while the slices that they change are held, and whoever starts to write a history gives it a new id.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use keyspace::{Consumer, Effect};
@@ -38,6 +38,8 @@ pub(crate) struct State {
     pub(crate) previous: Option<(String, u64)>,
     /// The offset keeps up with the data. Until a primary has had a replica, it does not.
     pub(crate) is_live: bool,
+    /// Hears when it becomes so.
+    pub(crate) timekeeper: Option<Waker>,
     /// Its bytes are a primary's, and commits made here stay out.
     pub(crate) is_relay: bool,
     pub(crate) backlog: Backlog,
@@ -121,14 +123,21 @@ impl State {
         self.branch(new_id());
         (self.is_relay, self.database, self.has_kin, self.used_at) =
             (false, None, true, Some(Instant::now()));
-        (self.is_live, self.previous) = (true, self.previous.take().filter(|_| self.is_live));
+        self.previous.take_if(|_| !self.is_live);
+        self.go_live();
+    }
+
+    fn go_live(&mut self) {
+        self.is_live = true;
+        self.timekeeper.take().into_iter().for_each(Waker::wake);
     }
 
     /// Takes up the history of a full copy.
     pub(crate) fn adopt(&mut self, id: String, offset: u64, database: u8) {
         self.forget();
         (self.id, self.backlog, self.database) = (id, Backlog::starting_at(offset), Some(database));
-        (self.is_live, self.commits_end) = (true, offset);
+        self.commits_end = offset;
+        self.go_live();
     }
 
     /// Gives up its history, so that only a full copy can follow.
@@ -250,7 +259,8 @@ impl Consumer for Stream {
     fn begin_copy(&self) -> (u64, u8) {
         let mut state = self.state();
         if !state.is_relay {
-            (state.is_live, state.database, state.scripts) = (true, None, ScriptCache::default());
+            (state.database, state.scripts) = (None, ScriptCache::default());
+            state.go_live();
         }
         (state.offset(), state.database.unwrap_or(0))
     }

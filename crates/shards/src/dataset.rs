@@ -99,7 +99,7 @@ impl Engine {
                     executor.shard.engine().registry.entries(tenant.id),
                     tenant.consumer(Targets::DISK).map_or(0, |journal| journal.offset()),
                     stream.map_or((0, 0), |stream| stream.begin_copy()),
-                    tenant.totals()[Counter::Changes],
+                    tenant.total(Counter::Changes),
                 )
             });
         let (code, engine) = (scripts::sources(&functions, &scripts), self.clone());

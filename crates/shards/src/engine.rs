@@ -40,6 +40,8 @@ pub struct Engine {
     pub(crate) width: Width,
     pub(crate) registry: Registry,
     tenants: RwLock<Vec<Arc<Tenant>>>,
+    /// Kept until nobody else has them, so that no shard thread is the one to free their data.
+    removed: Mutex<Vec<Arc<Tenant>>>,
     next_tenant_id: AtomicU64,
     lobby: Arc<Tenant>,
     garbage: Sender<Box<dyn Send>>,
@@ -71,6 +73,7 @@ impl Engine {
             width: Width::new(shards, thread::available_parallelism()?.get()),
             registry: Registry::new(shards),
             tenants: RwLock::default(),
+            removed: Mutex::default(),
             next_tenant_id: AtomicU64::new(0),
             lobby: Arc::new(Tenant::new(u64::from(u32::MAX), "(lobby)", shards, Settings::default())),
             garbage,
@@ -121,6 +124,14 @@ impl Engine {
         self.tenants.write().retain(|other| other.id != tenant.id);
         self.evict_clients(tenant);
         self.registry.flush(tenant.id);
+        self.removed.lock().push(tenant.clone());
+    }
+
+    /// Frees the removed tenants that nobody has any more, and gives the ids of the others.
+    pub(crate) fn lingering_tenants(&self) -> Vec<u64> {
+        let mut removed = self.removed.lock();
+        removed.extract_if(.., |tenant| Arc::strong_count(tenant) == 1).for_each(|it| self.dispose(it));
+        removed.iter().map(|tenant| tenant.id).collect()
     }
 
     /// Closes a tenant's connections, and kills and rolls back its scripts.

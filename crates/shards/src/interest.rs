@@ -4,8 +4,8 @@
 //! the lock. It may be withdrawn at any time, so a timeout or a disconnection waits for no slice.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use ahash::AHashMap;
 use keyspace::{Changed, SliceSet};
@@ -46,8 +46,8 @@ pub struct KeyCounts {
 
 impl Tenant {
     pub fn keys_of_interest(&self) -> KeyCounts {
-        let total =
-            |kind: usize| self.slices.iter().map(|cell| cell.interest.counts[kind].load(Relaxed)).sum();
+        let lists = || self.slices.iter().filter_map(|cell| cell.interest.lists.get());
+        let total = |kind: usize| lists().map(|lists| lists.counts[kind].load(Relaxed)).sum();
         KeyCounts { watched: total(0), blocking: total(1), blocking_on_removal: total(2) }
     }
 }
@@ -64,6 +64,11 @@ type Keys = AHashMap<Box<[u8]>, Parties>;
 #[derive(Default)]
 pub(crate) struct Interest {
     has_any: AtomicBool,
+    lists: OnceLock<Box<Lists>>,
+}
+
+#[derive(Default)]
+struct Lists {
     by_database: Mutex<BTreeMap<u8, Keys>>,
     /// The sum of [`Parties::counts`], written under that lock.
     counts: [AtomicUsize; 3],
@@ -73,6 +78,10 @@ impl Interest {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         !self.has_any.load(Relaxed)
+    }
+
+    fn lists(&self) -> &Lists {
+        self.lists.get_or_init(Box::default)
     }
 
     pub(crate) fn add_watcher(&self, database: u8, key: &[u8], client: u64, is_broken: Arc<AtomicBool>) {
@@ -100,7 +109,7 @@ impl Interest {
 
     /// The first waiter whose ticket is `from` or later. If the key is gone, only if any could care.
     pub(crate) fn next_waiter(&self, ready: &ReadyKey, from: u64, key_exists: bool) -> Option<Arc<Waiter>> {
-        let mut by_database = self.by_database.lock();
+        let mut by_database = self.lists().by_database.lock();
         let parties = by_database.get_mut(&ready.database)?.get_mut(&ready.key)?;
         if from == 0 {
             parties.is_ready = false;
@@ -128,7 +137,10 @@ impl Interest {
 
     /// For when all of the data is replaced.
     pub(crate) fn break_watches(&self) {
-        for parties in self.by_database.lock().values().flat_map(|keys| keys.values()) {
+        if self.is_empty() {
+            return;
+        }
+        for parties in self.lists().by_database.lock().values().flat_map(|keys| keys.values()) {
             parties.watchers.values().for_each(|is_broken| is_broken.store(true, Relaxed));
         }
     }
@@ -142,7 +154,7 @@ impl Interest {
         if self.is_empty() {
             return;
         }
-        let mut by_database = self.by_database.lock();
+        let mut by_database = self.lists().by_database.lock();
         let Some(keys) = by_database.get_mut(&database) else { return };
         match changed {
             Changed::Key(key) => keys.get_mut(key).into_iter().for_each(|parties| visit(key, parties)),
@@ -155,7 +167,7 @@ impl Interest {
     }
 
     fn change<T>(&self, database: u8, key: &[u8], change: impl FnOnce(&mut Parties) -> T) -> T {
-        let mut by_database = self.by_database.lock();
+        let mut by_database = self.lists().by_database.lock();
         let keys = by_database.entry(database).or_default();
         let parties = match keys.get_mut(key) {
             Some(parties) => parties,
@@ -163,7 +175,7 @@ impl Interest {
         };
         let before = parties.counts();
         let result = change(parties);
-        for ((total, before), after) in self.counts.iter().zip(before).zip(parties.counts()) {
+        for ((total, before), after) in self.lists().counts.iter().zip(before).zip(parties.counts()) {
             total.store(total.load(Relaxed) + after - before, Relaxed);
         }
         if parties.waiters.is_empty() {

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `schedule` | Who runs where and when: the slice lock, inboxes, lanes, fair turns, fibers |
 //! | `access`, `quota` | Users and their rights, and the bounds on each tenant |
+//! | `agenda` | Which tenants have periodic work due |
 //! | `executor` | One request from admission to commit |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
@@ -16,6 +17,7 @@
 //! | `stats`, `histogram`, `figures` | What is counted, and how other threads read it |
 
 pub mod access;
+mod agenda;
 mod availability;
 mod blocking;
 mod client;
@@ -44,6 +46,7 @@ mod table;
 mod tenant;
 mod transaction;
 
+pub use agenda::Agenda;
 pub use availability::Unavailable;
 pub use client::{Activity, Client, Labels, Link};
 pub use clock::Moment;

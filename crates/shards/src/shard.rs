@@ -2,14 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ahash::AHashMap;
 use keyspace::SliceSet;
 use tokio::sync::oneshot;
 
+use crate::agenda::Agenda;
 use crate::clock::{self, Moment};
 use crate::engine::Engine;
 use crate::executor::{Executor, Step};
@@ -34,8 +35,8 @@ pub struct Shard {
     locals: RefCell<AHashMap<u64, Rc<Local>>>,
     #[expect(clippy::vec_box, reason = "they move on and off fibers as pointers")]
     executors: RefCell<Vec<Box<Executor>>>,
-    /// Tenants whose slice on this thread has deadlines.
-    expiring: RefCell<AHashMap<u64, Arc<Tenant>>>,
+    /// Tenants whose slice on this thread has deadlines, by the earliest.
+    expiring: RefCell<Agenda<Weak<Tenant>>>,
     pub(crate) suspended_runs: Cell<usize>,
 }
 
@@ -145,6 +146,7 @@ impl Shard {
                 }
             }
             self.start_sweeps();
+            self.engine.lingering_tenants().into_iter().for_each(|id| self.forget(id));
             if tick % REVIEW_TICKS == 0 {
                 let bytes =
                     self.locals.borrow().values().map(|local| local.workshop.borrow().heap_bytes()).sum();
@@ -152,28 +154,37 @@ impl Shard {
             }
             if tick % IDLE_TICKS == 0 {
                 self.executors.take();
-                self.locals.borrow_mut().retain(|_, local| {
-                    local.was_used.take() || Rc::strong_count(local) > 1 || !local.lane.is_idle()
-                });
+                self.locals.borrow_mut().retain(|_, local| local.was_used.take() || is_at_work(local));
             }
+        }
+    }
+
+    fn forget(&self, tenant: u64) {
+        self.executors.borrow_mut().retain(|executor| executor.local.tenant.id != tenant);
+        let mut locals = self.locals.borrow_mut();
+        if !locals.get(&tenant).is_some_and(is_at_work) {
+            locals.remove(&tenant);
         }
     }
 
     fn start_sweeps(self: &Rc<Self>) {
         let now_ms = Moment::now().unix_us() / 1000;
-        self.expiring.borrow_mut().retain(|_, tenant| {
+        let due = self.expiring.borrow_mut().take_due(now_ms);
+        for tenant in due.iter().filter_map(Weak::upgrade) {
+            self.watch_deadlines(&tenant);
             let cell = &tenant.slices[self.index];
-            let Some(deadline) = cell.earliest_deadline() else { return false };
-            if deadline < now_ms && cell.begin_sweep() {
-                let (work, needs) = (Work::Sweep(tenant.clone(), self.index), SliceSet::only(self.index));
+            if cell.earliest_deadline().is_some_and(|deadline| deadline < now_ms) && cell.begin_sweep() {
+                let (work, needs) = (Work::Sweep(tenant, self.index), SliceSet::only(self.index));
                 lane::forward(self, Job { work, needs, setbacks: 0, connection: None }, self.index);
             }
-            true
-        });
+        }
     }
 
-    pub(crate) fn watch_deadlines(&self, tenant: Arc<Tenant>) {
-        self.expiring.borrow_mut().insert(tenant.id, tenant);
+    /// Must follow whenever the earliest deadline of the tenant's slice on this thread comes nearer.
+    pub(crate) fn watch_deadlines(&self, tenant: &Arc<Tenant>) {
+        if let Some(deadline) = tenant.slices[self.index].earliest_deadline() {
+            self.expiring.borrow_mut().book(tenant.id, deadline, Arc::downgrade(tenant));
+        }
     }
 
     #[inline]
@@ -203,4 +214,8 @@ impl Shard {
             spares.push(executor);
         }
     }
+}
+
+fn is_at_work(local: &Rc<Local>) -> bool {
+    Rc::strong_count(local) > 1 || !local.lane.is_idle()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
+use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -134,7 +134,8 @@ pub struct CommandTotals {
 /// The sum over all threads.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
-    cells: Vec<u64>,
+    /// By index, those that are not zero. Most commands are never called.
+    cells: Vec<(usize, u64)>,
     /// From when a request was read until it had run.
     pub latency: Histogram,
     /// By code.
@@ -155,12 +156,17 @@ impl Totals {
     }
 
     fn cell(&self, index: usize) -> &u64 {
-        self.cells.get(index).unwrap_or(&0)
+        self.cells.binary_search_by_key(&index, |cell| cell.0).map_or(&0, |found| &self.cells[found].1)
     }
 
     fn include(&mut self, stats: &Stats) {
-        self.cells.resize(stats.cells.len(), 0);
-        self.cells.iter_mut().zip(&stats.cells).for_each(|(total, cell)| *total += cell.load(Relaxed));
+        let counts = stats.cells.iter().map(|cell| cell.load(Relaxed)).enumerate();
+        for (index, count) in counts.filter(|&(_, count)| count > 0) {
+            match self.cells.binary_search_by_key(&index, |cell| cell.0) {
+                Ok(found) => self.cells[found].1 += count,
+                Err(place) => self.cells.insert(place, (index, count)),
+            }
+        }
         self.latency.include(&stats.latency);
         stats.errors.lock().iter().for_each(|(code, count)| add_error(&mut self.errors, code, *count));
     }
@@ -182,10 +188,13 @@ pub(crate) struct Ledger {
     at_reset: Totals,
     /// When the rate was last sampled, the requests up to then, and the rate.
     sample: (Moment, u64, u64),
+    /// Hears of the next set to be opened.
+    watcher: Option<Waker>,
 }
 
 impl Ledger {
     pub(crate) fn open(&mut self, commands: usize) -> Arc<Stats> {
+        self.watcher.take().into_iter().for_each(Waker::wake);
         let cells = (0..COUNTERS + commands * TALLIES).map(|_| AtomicU64::new(0)).collect();
         self.open
             .push_mut(Arc::new(Stats { cells, latency: Buckets::default(), errors: Mutex::default() }))
@@ -197,6 +206,16 @@ impl Ledger {
         self.closed.include(stats);
     }
 
+    pub(crate) fn is_open(&mut self, watcher: &Waker) -> bool {
+        self.watcher = self.open.is_empty().then(|| watcher.clone());
+        self.watcher.is_none()
+    }
+
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
+        let open = self.open.iter().map(|stats| stats.cells[counter as usize].load(Relaxed));
+        self.closed[counter] + open.sum::<u64>()
+    }
+
     pub(crate) fn totals(&self) -> Totals {
         let mut totals = self.closed.clone();
         self.open.iter().for_each(|stats| totals.include(stats));
@@ -205,7 +224,7 @@ impl Ledger {
 
     pub(crate) fn totals_since_reset(&self) -> Totals {
         let mut totals = self.totals();
-        totals.cells.iter_mut().zip(&self.at_reset.cells).for_each(|(total, earlier)| *total -= earlier);
+        totals.cells.iter_mut().for_each(|(index, total)| *total -= self.at_reset.cell(*index));
         totals.errors.retain(|code, count| {
             *count = count.saturating_sub(self.at_reset.errors.get(code).copied().unwrap_or(0));
             *count > 0
@@ -217,7 +236,7 @@ impl Ledger {
     pub(crate) fn requests_per_second(&mut self) -> u64 {
         let (now, (then, earlier, _)) = (Moment::now(), self.sample);
         if now - then > Duration::from_millis(500) {
-            let requests = self.totals()[Counter::Requests];
+            let requests = self.total(Counter::Requests);
             self.sample = (now, requests, ((requests - earlier) as f64 / (now - then).as_secs_f64()) as u64);
         }
         self.sample.2

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 use keyspace::{Consumer, DATABASES, DatabaseSize, Router, Slice, Targets};
@@ -22,7 +23,7 @@ use crate::schedule::lock::SliceLock;
 use crate::scripts::{Preloaded, Runs};
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
-use crate::stats::{Ledger, Totals};
+use crate::stats::{Counter, Ledger, Totals};
 
 /// What `CLIENT PAUSE` has asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,14 +181,24 @@ impl Tenant {
     }
 
     pub fn database_size(&self, database: usize) -> DatabaseSize {
-        let total =
-            |part: usize| self.slices.iter().map(|cell| cell.sizes[database][part].load(Relaxed)).sum();
+        let sizes = || self.slices.iter().filter_map(|cell| cell.size_of(database));
+        let total = |part: usize| sizes().map(|size| size[part].load(Relaxed)).sum();
         DatabaseSize { keys: total(0), volatile: total(1) }
     }
 
     /// Everything counted since it was created. These figures only grow.
     pub fn totals(&self) -> Totals {
         self.ledger.lock().totals()
+    }
+
+    /// One figure of [`Self::totals`].
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.ledger.lock().total(counter)
+    }
+
+    /// Whether it has lately run on some thread. If not, its figures stand still until `waker` is woken.
+    pub fn is_in_use(&self, waker: &Waker) -> bool {
+        self.ledger.lock().is_open(waker)
     }
 
     /// Everything counted since [`Self::reset_stats`].
@@ -228,7 +239,11 @@ impl Tenant {
     }
 }
 
-/// One slice, and what may be known of it without holding it.
+/// A database's keys and volatile keys.
+type Size = [AtomicUsize; 2];
+
+/// One slice, and what may be known of it without holding it. Every tenant has one for each shard, so what
+/// few of them need is allocated on first use.
 #[repr(C)]
 pub(crate) struct SliceCell {
     /// The clock of its last holder. The next one's must not be behind it.
@@ -236,12 +251,14 @@ pub(crate) struct SliceCell {
     memory_bytes: AtomicUsize,
     earliest_deadline: AtomicI64,
     pub(crate) lock: SliceLock<Slice>,
-    /// Keys and volatile keys, by database.
-    sizes: [[AtomicUsize; 2]; DATABASES],
+    first_size: Size,
+    other_sizes: OnceLock<Box<[Size; DATABASES - 1]>>,
     is_sweeping: AtomicBool,
     charge: Charge,
     pub(crate) interest: Interest,
 }
+
+const _: () = assert!(size_of::<SliceCell>() <= 128);
 
 impl SliceCell {
     fn new() -> Self {
@@ -250,14 +267,15 @@ impl SliceCell {
             memory_bytes: AtomicUsize::new(0),
             earliest_deadline: AtomicI64::new(i64::MAX),
             lock: SliceLock::new(Box::default()),
-            sizes: Default::default(),
+            first_size: Size::default(),
+            other_sizes: OnceLock::new(),
             is_sweeping: AtomicBool::new(false),
             charge: Charge::default(),
             interest: Interest::default(),
         }
     }
 
-    /// The holder shows its figures. Returns whether the slice has just got its first deadline.
+    /// The holder shows its figures. Returns whether the slice's earliest deadline has come nearer.
     #[inline]
     pub(crate) fn publish(&self, slice: &Slice, now: Moment) -> bool {
         self.last_used.store(now.nanos, Relaxed);
@@ -266,15 +284,26 @@ impl SliceCell {
             self.memory_bytes.store(memory_bytes, Relaxed);
             self.charge.set(memory_bytes);
         }
-        for ([keys, volatile], size) in self.sizes.iter().zip(slice.sizes()) {
+        for (database, size) in slice.sizes().enumerate() {
+            let [keys, volatile] = match database {
+                0 => &self.first_size,
+                _ => &self.other_sizes.get_or_init(Box::default)[database - 1],
+            };
             if (keys.load(Relaxed), volatile.load(Relaxed)) != (size.keys, size.volatile) {
                 keys.store(size.keys, Relaxed);
                 volatile.store(size.volatile, Relaxed);
             }
         }
-        let (old, new) = (self.earliest_deadline(), slice.earliest_deadline());
-        self.earliest_deadline.store(new.unwrap_or(i64::MAX), Relaxed);
-        old.is_none() && new.is_some()
+        let (old, new) = (self.earliest_deadline.load(Relaxed), slice.earliest_deadline().unwrap_or(i64::MAX));
+        self.earliest_deadline.store(new, Relaxed);
+        new < old
+    }
+
+    fn size_of(&self, database: usize) -> Option<&Size> {
+        match database {
+            0 => Some(&self.first_size),
+            _ => Some(&self.other_sizes.get()?[database - 1]),
+        }
     }
 
     #[inline]

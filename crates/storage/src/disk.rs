@@ -2,17 +2,18 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
+use rustix::process::{Resource, getrlimit};
 
 use crate::files::File;
 
 const WRITING_THREADS: usize = 2;
 const SYNCING_THREADS: usize = 4;
-/// Past this, a journal closes its file after each use.
-const MAX_OPEN_FILES: usize = 256;
+/// Journals keep open one in this many of the files that the process may have. The rest are for sockets.
+const OPEN_FILE_SHARE: u64 = 4;
 /// After a write that takes this long, shard threads leave writing to the pool,
 const SLOW_WRITE: Duration = Duration::from_millis(5);
 /// until this many in a row have been quick.
@@ -76,7 +77,7 @@ pub struct Disk {
     pub write_times: Timings,
     pub sync_times: Timings,
     quick_writes_owed: AtomicU32,
-    open_files: AtomicUsize,
+    open_files: AtomicU64,
 }
 
 impl Disk {
@@ -87,7 +88,7 @@ impl Disk {
             write_times: Timings::default(),
             sync_times: Timings::default(),
             quick_writes_owed: AtomicU32::new(0),
-            open_files: AtomicUsize::new(0),
+            open_files: AtomicU64::new(0),
         }))
     }
 
@@ -110,9 +111,10 @@ impl Disk {
         self.sync_times.time(|| file.sync()).0
     }
 
-    /// Counts a file as kept open, unless too many are.
+    /// Counts a file as kept open, unless too many are. Its journal then closes it after each use.
     pub(crate) fn keep_open(self: &Arc<Self>, file: &Arc<dyn File>) -> Option<KeptFile> {
-        let one_more = |open| (open < MAX_OPEN_FILES).then_some(open + 1);
+        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / OPEN_FILE_SHARE;
+        let one_more = |open| (open < most).then_some(open + 1);
         self.open_files.fetch_update(Relaxed, Relaxed, one_more).ok()?;
         Some(KeptFile { file: file.clone(), disk: self.clone() })
     }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use tempfile::NamedTempFile;
 use testkit::{Client, Endpoint};
 
@@ -80,11 +81,13 @@ fn a_tenant_that_is_dropped_while_it_saves_leaves_no_files() {
 }
 
 #[test]
-fn many_tenants_do_not_keep_as_many_files_open() {
-    const TENANTS: usize = 400;
+fn journals_keep_open_a_quarter_of_the_files_allowed_and_none_when_idle() {
+    const TENANTS: usize = 250;
     let config = declare(TENANTS);
     let flags = ["--config", config.path().to_str().unwrap(), "--appendfsync", "no"];
     let daemon = Daemon::start(&flags);
+    let limit = Rlimit { current: Some(200), ..getrlimit(Resource::Nofile) };
+    prlimit(Some(Pid::from_child(&daemon.process)), Resource::Nofile, limit).unwrap();
     let mut client = daemon.connect();
     for count in [":1", ":2"] {
         for index in 0..TENANTS {
@@ -96,6 +99,6 @@ fn many_tenants_do_not_keep_as_many_files_open() {
         let targets = descriptors.iter().filter_map(|descriptor| descriptor.read_link().ok());
         targets.filter(|target| target.to_string_lossy().contains("/journal-")).count()
     };
-    assert!(open_journals() < 270);
+    assert!(open_journals() < 60);
     wait_for("idle journals to be closed", || (open_journals() == 0).then_some(()));
 }

@@ -129,3 +129,16 @@ fn a_tenant_that_leaves_the_file_keeps_its_data_until_it_is_dropped() {
     platform.log_in("root").run(&["TENANT DROP c"]);
     assert!(!platform.daemon.folder.path().join("data/tenants/c").exists());
 }
+
+#[test]
+fn a_far_deadline_neither_delays_a_near_one_nor_keeps_a_dropped_tenant_in_memory() {
+    let platform = Platform::start("");
+    let mut root = platform.log_in("root");
+    root.run(&["TENANT CREATE c", "ACL SETUSER c tenant=c on >pw-c ~* +@all"]);
+    let mut client = platform.log_in("c");
+    client.run(&["SETRANGE {k}far 8000000 x", "EXPIRE {k}far 100000", "SET {k}near 1 PX 200"]);
+    client.wait_for_figure("expired_keys", 1);
+    assert!(root.figure("daemon_used_memory") > 7_000_000);
+    root.run(&["TENANT DROP c"]);
+    wait_for("its memory to be freed", || (root.figure("daemon_used_memory") < 1_000_000).then_some(()));
+}

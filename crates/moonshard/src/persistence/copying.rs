@@ -24,6 +24,7 @@ impl Store {
         if let Err(error) = self.save(Vec::new()) {
             tracing::error!(tenant = self.tenant.name(), "cannot save the full copy: {error}");
         }
+        self.timekeeper.wake_by_ref();
         Ok(())
     }
 }

@@ -19,14 +19,14 @@ impl Store {
         let seed_dir = seed_dir.filter(|dir| is_empty && dir.join(SNAPSHOT).exists()).map(PathBuf::from);
         if is_empty && seed_dir.is_none() {
             self.open_journal(&Findings::default());
-            return self.status().is_loaded = true;
+            return self.mark_loaded();
         }
         self.tenant.set_unavailable(Some(Unavailable::Loading));
         self.workers.clone().run(move || {
             let _work = self.work.lock();
             match self.load(seed_dir) {
                 Ok(()) => {
-                    self.status().is_loaded = true;
+                    self.mark_loaded();
                     self.tenant.set_unavailable(None);
                 }
                 Err(_) if self.is_called_off() => {}
@@ -37,6 +37,11 @@ impl Store {
                 }
             }
         });
+    }
+
+    fn mark_loaded(&self) {
+        self.status().is_loaded = true;
+        self.timekeeper.wake_by_ref();
     }
 
     fn load(&self, seed_dir: Option<PathBuf>) -> Result<(), Box<dyn Error>> {

@@ -20,9 +20,9 @@ use shards::{Engine, Moment, Pause, Tenant, Unavailable};
 use storage::{DirLock, Disk, Folder, Pool, SyncPolicy};
 pub(crate) use store::Store;
 
+use crate::rounds::{Rounds, TICK};
 use crate::tenancy::lifecycle;
 
-const TICK: Duration = Duration::from_millis(100);
 /// Snapshots and loads beyond this many wait their turn.
 const MIN_WORKERS: usize = 4;
 
@@ -55,6 +55,7 @@ pub struct Persistence {
     pub(crate) disk: Arc<Disk>,
     workers: Arc<Pool>,
     stores: RwLock<HashMap<String, Arc<Store>>>,
+    rounds: Arc<Rounds<Store>>,
     is_stopping: AtomicBool,
 }
 
@@ -75,6 +76,7 @@ impl Persistence {
             disk: Disk::new()?,
             workers: Arc::new(Pool::new("snapshot", shards.max(MIN_WORKERS))?),
             stores: RwLock::default(),
+            rounds: Rounds::new(),
             is_stopping: AtomicBool::new(false),
         });
         let weak = Arc::downgrade(&persistence);
@@ -85,7 +87,7 @@ impl Persistence {
     /// Must precede the tenant's first request. If it has files, it answers `LOADING` until they are read.
     pub(crate) fn open(&self, engine: &Arc<Engine>, tenant: &Arc<Tenant>, settings: &Settings) {
         let folder = Folder::new(lifecycle::folders(&self.dir).join(tenant.name()));
-        let store = Arc::new(Store::new(self, engine, tenant, folder, settings));
+        let store = Store::new(self, engine, tenant, folder, settings);
         self.stores.write().insert(tenant.name().into(), store.clone());
         store.open(Some(&*self.dir).filter(|_| tenant.name() == "default"));
     }
@@ -160,10 +162,9 @@ impl Persistence {
 }
 
 fn keep_time(persistence: &Weak<Persistence>) {
-    let mut rounds = crate::rounds::Rounds::new();
     loop {
         std::thread::sleep(TICK);
         let Some(persistence) = persistence.upgrade() else { return };
-        rounds.tick(|| persistence.stores.read().values().cloned().collect(), Store::tick);
+        persistence.rounds.tick(Store::tick);
     }
 }

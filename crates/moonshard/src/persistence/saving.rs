@@ -85,6 +85,7 @@ impl Store {
                 self.clone().serve_queued();
             }
             drop(status);
+            self.timekeeper.wake_by_ref();
             match &outcome {
                 Ok(()) => tracing::info!(tenant, "saved a snapshot in {duration:.3?}"),
                 Err(_) if self.is_called_off() => {}

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::Duration;
 
 use keyspace::Consumer;
@@ -11,9 +12,12 @@ use storage::{Disk, Folder, Journal, Pool};
 
 use super::saving::{Purpose, Request};
 use super::{Persistence, Settings};
+use crate::rounds::TICK;
 
 /// How long after a failed snapshot none is begun unasked.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// How often the changes of a tenant that is in use are held against `save`.
+const SAVE_POINT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Store {
     pub(super) engine: Arc<Engine>,
@@ -28,6 +32,8 @@ pub(crate) struct Store {
     /// Held while it loads or saves.
     pub(super) work: Mutex<()>,
     is_called_off: AtomicBool,
+    /// Has it [ticked](Self::tick), as it must be after any change to its status.
+    pub(super) timekeeper: Waker,
 }
 
 #[derive(Default)]
@@ -66,8 +72,8 @@ impl Store {
         tenant: &Arc<Tenant>,
         folder: Folder,
         settings: &Settings,
-    ) -> Self {
-        Self {
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
             engine: engine.clone(),
             tenant: tenant.clone(),
             folder,
@@ -82,7 +88,8 @@ impl Store {
             }),
             work: Mutex::default(),
             is_called_off: AtomicBool::new(false),
-        }
+            timekeeper: shared.rounds.waker(this.clone()),
+        })
     }
 
     /// Nothing slow is done under this lock.
@@ -103,6 +110,7 @@ impl Store {
         let mut status = self.status();
         status.settings.clone_from(settings);
         self.journal().into_iter().for_each(|journal| journal.set_policy(settings.appendfsync));
+        self.timekeeper.wake_by_ref();
     }
 
     /// Whether the files do not yet bear out `appendonly`.
@@ -113,7 +121,7 @@ impl Store {
 
     pub(crate) fn changes_since_save(&self) -> u64 {
         let saved_changes = self.status().saved_changes;
-        self.tenant.totals()[Counter::Changes] - saved_changes
+        self.tenant.total(Counter::Changes) - saved_changes
     }
 
     /// The bytes of journal after the last snapshot.
@@ -135,39 +143,51 @@ impl Store {
         self.journal().and_then(Journal::fault).is_some_and(|fault| fault.needs_snapshot)
     }
 
-    /// `is_thorough` is set about once a second, for what is dearer to look at.
-    /// Returns whether its journal is in use.
-    pub(super) fn tick(self: &Arc<Self>, is_thorough: bool) -> bool {
-        let Some(journal) = self.journal().filter(|_| !self.is_called_off()) else { return false };
-        let is_in_use = journal.tick();
-        if (is_in_use || is_thorough) && self.is_loaded() {
-            self.start_what_is_due(journal, is_thorough);
-        }
-        is_in_use
+    /// Does what is due, and returns when there may be more. Anything unforeseen wakes `timekeeper`.
+    pub(super) fn tick(self: &Arc<Self>, timekeeper: &Waker) -> Option<Duration> {
+        let journal = self.journal().filter(|_| !self.is_called_off() && self.is_loaded())?;
+        let is_in_use = journal.tick(timekeeper);
+        self.show_fault();
+        let next = self.start_what_is_due(journal);
+        is_in_use.then_some(TICK).or(next)
     }
 
-    fn start_what_is_due(self: &Arc<Self>, journal: &Journal, is_thorough: bool) {
-        self.show_fault();
+    fn start_what_is_due(self: &Arc<Self>, journal: &Journal) -> Option<Duration> {
         let status = self.status();
-        let is_resting = status.failed_at.is_some_and(|at| Moment::now() - at < RETRY_DELAY);
-        if status.running.is_some() || status.queued.is_some() || is_resting {
-            return;
+        if status.running.is_some() || status.queued.is_some() {
+            return None;
         }
-        let Settings { appendonly, ref save, rewrite_percentage, rewrite_min_bytes, .. } = status.settings;
+        if status.failed_at.is_some_and(|at| Moment::now() - at < RETRY_DELAY) {
+            return Some(TICK);
+        }
+        let Settings { appendonly, rewrite_percentage, rewrite_min_bytes, .. } = status.settings;
         let (base_bytes, grown_bytes) = (status.saved_bytes, journal.offset() - status.saved_offset);
         let is_overgrown = appendonly
             && rewrite_percentage > 0
             && base_bytes + grown_bytes > rewrite_min_bytes as u64
             && grown_bytes * 100 >= base_bytes.saturating_mul(rewrite_percentage);
-        let age = unix_seconds().saturating_sub(status.saved_at);
-        let points = save.iter().filter(|&&(seconds, _)| is_thorough && !appendonly && age >= seconds);
-        let due_changes = points.map(|&(_, changes)| changes.max(1)).min();
+        let has_save_points = !appendonly && !status.settings.save.is_empty();
         drop(status);
         if is_overgrown || self.is_switching() || self.has_lost_journal() {
             self.request(Purpose::Rewrite);
-        } else if due_changes.is_some_and(|changes| self.changes_since_save() >= changes) {
-            self.request(Purpose::Save);
+            return None;
         }
+        has_save_points.then(|| self.follow_save_points())?
+    }
+
+    fn follow_save_points(self: &Arc<Self>) -> Option<Duration> {
+        // In this order, the count is final if the tenant is not in use.
+        let (is_in_use, changes) = (self.tenant.is_in_use(&self.timekeeper), self.changes_since_save());
+        let status = self.status();
+        let reached = status.settings.save.iter().filter(|&&(_, least)| changes >= least.max(1));
+        let age = unix_seconds().saturating_sub(status.saved_at);
+        let wait = reached.map(|&(seconds, _)| Duration::from_secs(seconds.saturating_sub(age))).min();
+        drop(status);
+        if wait == Some(Duration::ZERO) {
+            self.request(Purpose::Save);
+            return None;
+        }
+        is_in_use.then_some(SAVE_POINT_INTERVAL).or(wait)
     }
 
     /// Keeps the tenant offline for as long as its journal is at fault.

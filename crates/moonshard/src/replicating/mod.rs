@@ -13,7 +13,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use keyspace::Targets;
 use parking_lot::{Mutex, RwLock};
@@ -27,9 +26,8 @@ use self::host::TenantHost;
 use self::known::KnownNodes;
 use self::roles::Roles;
 use crate::config::Config;
+use crate::rounds::{Rounds, TICK};
 use crate::server::Server;
-
-const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) type Replicator = replication::Replicator<TenantHost>;
 
@@ -50,6 +48,7 @@ pub(crate) struct Replication {
     pub(crate) runtime: Handle,
     thread: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
     replicators: RwLock<HashMap<String, Arc<Replicator>>>,
+    rounds: Arc<Rounds<Replicator>>,
     roles: Roles,
     known: KnownNodes,
     has_started: AtomicBool,
@@ -74,6 +73,7 @@ impl Replication {
             runtime: handle,
             thread: Mutex::new(Some((stop, thread))),
             replicators: RwLock::default(),
+            rounds: Rounds::new(),
             roles,
             known: dir.map(KnownNodes::load).transpose()?.unwrap_or_default(),
             has_started: AtomicBool::new(false),
@@ -118,6 +118,7 @@ impl Replication {
             tenant.set_replica(true);
             replicator.begin_change().expect("nobody else has it yet").take_role(role);
         }
+        self.rounds.waker(Arc::downgrade(&replicator)).wake();
         self.replicators.write().insert(tenant.name().into(), replicator);
     }
 
@@ -204,10 +205,9 @@ impl Replication {
 }
 
 async fn keep_time(replication: Weak<Replication>) {
-    let mut rounds = crate::rounds::Rounds::new();
     loop {
         tokio::time::sleep(TICK).await;
         let Some(replication) = replication.upgrade() else { return };
-        rounds.tick(|| replication.all(), |replicator, _| replicator.tick());
+        replication.rounds.tick(|replicator, waker| replicator.tick(waker).then_some(TICK));
     }
 }

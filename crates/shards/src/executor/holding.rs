@@ -147,7 +147,7 @@ impl Executor {
     fn publish(&self, index: usize, slice: &Slice) {
         if self.local.tenant.slices[index].publish(slice, self.turn.now()) {
             let tenant = self.local.tenant.clone();
-            self.shard.engine().on_shard(index, |owner| owner.watch_deadlines(tenant));
+            self.shard.engine().on_shard(index, move |owner| owner.watch_deadlines(&tenant));
         }
     }
 }

@@ -4,7 +4,9 @@
 //! the value. `WAITED` is set while anybody is in the queue, so no release can miss a waiter.
 
 use std::collections::VecDeque;
+use std::ops::DerefMut;
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Context, Poll, Waker};
 
@@ -53,12 +55,17 @@ struct Queue {
 pub(crate) struct SliceLock<T> {
     state: AtomicU32,
     value: AtomicCell<Option<Box<T>>>,
-    queue: Mutex<Queue>,
+    /// Made when somebody first waits.
+    queue: OnceLock<Box<Mutex<Queue>>>,
 }
 
 impl<T> SliceLock<T> {
     pub(crate) fn new(value: Box<T>) -> Self {
-        Self { state: AtomicU32::new(0), value: AtomicCell::new(Some(value)), queue: Mutex::default() }
+        Self { state: AtomicU32::new(0), value: AtomicCell::new(Some(value)), queue: OnceLock::new() }
+    }
+
+    fn queue(&self) -> impl DerefMut<Target = Queue> {
+        self.queue.get_or_init(Box::default).lock().expect("nothing panics under this lock")
     }
 
     /// Takes the value if it is free and nothing is queued for it.
@@ -100,7 +107,7 @@ impl<T> SliceLock<T> {
 
     #[cold]
     fn hand_over(&self) {
-        let mut queue = self.queue.lock().expect("nothing panics under this lock");
+        let mut queue = self.queue();
         let next = queue.waiting.pop_front();
         let unheld = if next.is_none() { HELD } else { 0 };
         let unwaited = if queue.waiting.is_empty() { WAITED } else { 0 };
@@ -128,7 +135,7 @@ impl<T> SliceLock<T> {
     fn mark(&self, flag: u32) {
         let old = self.state.fetch_or(flag, Relaxed);
         if old & flag == 0 && old & WAITED != 0 {
-            let queue = self.queue.lock().expect("nothing panics under this lock");
+            let queue = self.queue();
             queue.waiting.iter().for_each(|(_, waker)| waker.wake_by_ref());
         }
     }
@@ -171,7 +178,7 @@ impl<T> Future for Acquiring<'_, T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let lock = self.lock;
-        let mut queue = lock.queue.lock().expect("nothing panics under this lock");
+        let mut queue = lock.queue();
         let state = match self.ticket {
             None => {
                 let join = |state| Some(state | if state & HELD == 0 { HELD } else { WAITED });
@@ -204,7 +211,7 @@ impl<T> Future for Acquiring<'_, T> {
 impl<T> Drop for Acquiring<'_, T> {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
-        let mut queue = self.lock.queue.lock().expect("nothing panics under this lock");
+        let mut queue = self.lock.queue();
         queue.waiting.retain(|(waiting, _)| *waiting != ticket);
         if queue.granted == Some(ticket) {
             drop(queue);

@@ -88,6 +88,8 @@ struct State {
     last_sync: Instant,
     /// When `written` was last seen to have moved, and to where. `None` once the journal rests.
     last_use: Option<(Instant, u64)>,
+    /// There while the journal rests.
+    timekeeper: Option<Waker>,
 }
 
 struct Refusal {
@@ -134,6 +136,7 @@ impl Journal {
             is_reserving: false,
             last_sync: Instant::now(),
             last_use: None,
+            timekeeper: None,
         };
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -170,11 +173,12 @@ impl Journal {
     }
 
     /// Does what is due by the clock, without waiting. It is to be called about ten times a second.
-    /// Returns false if the journal rests, and so nothing about it has changed.
-    pub fn tick(&self) -> bool {
+    /// Returns false if the journal rests, and so needs no call until it wakes `timekeeper`.
+    pub fn tick(&self, timekeeper: &Waker) -> bool {
         let mut state = self.state.lock();
         let owes_sync = state.policy != SyncPolicy::Never && state.synced < state.written;
         if state.last_use.is_none() && state.buffer.is_empty() && !owes_sync {
+            state.timekeeper = Some(timekeeper.clone());
             return false;
         }
         let now = Instant::now();
@@ -203,6 +207,7 @@ impl Journal {
             self.safe.fetch_max(if syncs_always { state.synced } else { state.written }, Release);
         }
         state.last_use = state.last_use.or_else(|| Some((Instant::now(), state.written)));
+        state.end_rest();
         let waiters = std::mem::take(&mut state.waiters);
         drop(state);
         waiters.into_iter().for_each(Waker::wake);
@@ -247,6 +252,13 @@ impl Journal {
 }
 
 impl State {
+    #[inline]
+    fn end_rest(&mut self) {
+        if let Some(timekeeper) = self.timekeeper.take() {
+            timekeeper.wake();
+        }
+    }
+
     fn wait(&mut self, context: &Context<'_>) {
         if !self.waiters.last().is_some_and(|waker| waker.will_wake(context.waker())) {
             self.waiters.push(context.waker().clone());
@@ -296,6 +308,7 @@ impl Consumer for Journal {
         let appended = self.offset() + records.len() as u64;
         self.appended.store(appended, Release);
         state.promised = state.promised.max(appended);
+        state.end_rest();
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 mod rig;
 
 use std::path::PathBuf;
-use std::task::{Context, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Wake, Waker};
 
 use fastrand::Rng;
 use keyspace::Consumer;
@@ -139,7 +141,7 @@ fn service_resumes_after_any_one_call_fails() {
             rig.snapshot(restart, false).unwrap();
         }
         let resumed = |_, _: &Context<'_>| {
-            rig.journal.tick();
+            rig.journal.tick(Waker::noop());
             if rig.commit().is_ok() { ().into() } else { std::task::Poll::Pending }
         };
         wait(resumed, || false).is_some()
@@ -220,4 +222,19 @@ fn replacing_a_folder_hides_its_old_journal_even_if_that_stays() {
     folder(&rig.files).replace(&rig.data.code, [Ok((0, Vec::<keyspace::Record>::new()))]).unwrap();
     contents.extend(rig.files.contents());
     assert_eq!((contents.len(), recover(contents)), (2, 0));
+}
+
+#[test]
+fn a_resting_journal_wakes_its_timekeeper_for_a_record_that_nobody_waits_for() {
+    struct Flag(AtomicBool);
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+    let (mut rig, flag) = (Rig::start(Contents::new(), SyncPolicy::Never), Arc::new(Flag(false.into())));
+    assert!(!rig.journal.tick(&flag.clone().into()) && !flag.0.load(Relaxed));
+    let record = rig.change();
+    rig.journal.append(&record);
+    assert!(flag.0.load(Relaxed) && rig.journal.tick(Waker::noop()));
 }
