@@ -6,7 +6,7 @@
 //! | `offline`, `script_files`, `saved_text` | An engine for tools, and the files that people write |
 //! | `daemon`, `drain` | Start and shutdown |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
-//! | `listener`, `connection`, `login` | Sockets, and who is at the other end |
+//! | `listener`, `connection`, `login`, `failed_logins` | Sockets, and who is at the other end |
 //! | `transport` | TLS and the PROXY protocol |
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
@@ -21,6 +21,7 @@ pub mod config;
 mod connection;
 mod daemon;
 mod drain;
+mod failed_logins;
 mod http;
 mod listener;
 mod login;

@@ -51,7 +51,8 @@ impl Server {
             if let Some(tenant) = roster.tenant_asked_for(port, name) {
                 tenant.log_failed_login(name, context.caller);
             }
-            context.refuse_login(WRONG_PASSWORD);
+            let delay = self.failed_logins.count(&context.caller.client.address, name, Moment::now());
+            context.refuse_login(WRONG_PASSWORD, delay);
             return Ok(false);
         };
         let tenant = user.tenant();

@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::config::Config;
 use crate::daemon::Stop;
 use crate::drain::Drain;
+use crate::failed_logins::FailedLogins;
 use crate::listener::Doorman;
 use crate::persistence::Persistence;
 use crate::replicating::Replication;
@@ -24,6 +25,7 @@ pub(crate) struct Server {
     pub(crate) plan: Mutex<Plan>,
     /// Held only briefly, and never by a fiber that may be suspended.
     pub(crate) roster: RwLock<Roster>,
+    pub(crate) failed_logins: FailedLogins,
     pub(crate) doorman: OnceLock<Arc<Doorman>>,
     /// Copies of two settings, which every read from a socket needs.
     bulk_bytes: AtomicUsize,
@@ -53,6 +55,7 @@ impl Server {
             config: RwLock::new(config),
             plan: Mutex::new(plan),
             roster: RwLock::default(),
+            failed_logins: FailedLogins::default(),
             doorman: OnceLock::new(),
             tls: RwLock::default(),
             drain: Drain::default(),

@@ -78,8 +78,16 @@ impl Tap {
     fn open(daemon: &Daemon, capability: &str) -> Self {
         let mut client = daemon.connect();
         client.check(&format!("REPLCONF capa {capability}"), "+OK");
+        Self::over(&client)
+    }
+
+    fn over(client: &Client) -> Self {
+        client.stream().write_all(b"PSYNC ? -1\r\n").unwrap();
+        Self::after_request(client)
+    }
+
+    fn after_request(client: &Client) -> Self {
         let mut tap = Self(BufReader::new(client.stream().try_clone().unwrap()));
-        tap.0.get_mut().write_all(b"PSYNC ? -1\r\n").unwrap();
         let mut lines = tap.0.by_ref().lines().map(Result::unwrap).filter(|line| !line.is_empty());
         assert!(lines.next().unwrap().starts_with("+FULLRESYNC"));
         let mut copy = vec![0; lines.next().unwrap()[1..].parse().unwrap()];

@@ -88,3 +88,62 @@ fn an_operators_login_follows_every_tenant_until_it_is_promoted() {
     ["early", "late", "own"].into_iter().for_each(|name| log_in(&replica, name).run(&["SET k 1"]));
     replica.connect().check("TENANT LIST", "[\"default\", \"early\", \"late\", \"own\"]");
 }
+
+#[test]
+fn a_link_ends_with_its_users_right_to_it() {
+    let (daemon, mut operator) = primary(&[]);
+    create(&mut operator, "acme", "");
+    let link = |tenant: &str| {
+        let mut client = log_in(&daemon, "copier");
+        client.run(&[&format!("REPLCONF tenant {tenant}")]);
+        Tap::over(&client)
+    };
+    for (change, keeps_own) in [
+        ("DELUSER copier", false),
+        ("SETUSER copier nooperator", false),
+        ("SETUSER copier -psync", false),
+        ("SETUSER copier nooperator failover", true),
+    ] {
+        operator.run(&[&format!("ACL SETUSER copier reset on >secret {ALL} operator")]);
+        let (mut own, mut foreign) = (link("default"), link("acme"));
+        operator.run(&["ACL SETUSER copier >another -get"]);
+        assert_eq!(foreign.commands(&mut log_in(&daemon, "acme")), [""; 0]);
+        operator.run(&[&format!("ACL {change}")]);
+        log_in(&daemon, "acme").wait_for_figure("connected_slaves", 0);
+        operator.wait_for_figure("connected_slaves", keeps_own.into());
+        if keeps_own {
+            assert_eq!(own.commands(&mut operator), [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn a_tenant_moves_to_another_node_under_load_as_the_manual_says() {
+    let ((old, mut old_operator), (mut new, mut new_operator)) = (primary(&[]), primary(&[]));
+    for operator in [&mut old_operator, &mut new_operator] {
+        create(operator, "acme", "");
+        create(operator, "neighbour", "");
+        operator.run(&[
+            &format!("ACL SETUSER mover tenant=acme on >secret {ALL} failover"),
+            "TENANT SET acme masteruser mover masterauth secret",
+        ]);
+    }
+    let mut writer = log_in(&old, "acme");
+    let digest = text(&writer.query("SCRIPT LOAD \"return redis.call('incr', 'count')\""));
+    let call = format!("EVALSHA {digest} 0");
+    let acknowledged = std::thread::scope(|scope| {
+        let replies = std::iter::repeat_with(|| writer.ask(&call));
+        let load = scope.spawn(|| replies.take_while(|reply| reply.starts_with(':')).count());
+        follow(&mut log_in(&new, "mover"), &old);
+        let mut mover = log_in(&old, "mover");
+        mover.run(&[&format!("FAILOVER TO 127.0.0.1 {}", new.port)]);
+        await_field(&mut mover, "master_link_status", "up");
+        load.join().unwrap()
+    });
+    assert_has(&writer.ask(&call), "-READONLY");
+    old_operator.run(&["TENANT DROP acme"]);
+    [&old, &new].into_iter().for_each(|node| log_in(node, "neighbour").run(&["SET k 1"]));
+    log_in(&new, "acme").check(&call, &format!(":{}", acknowledged + 1));
+    new.restart(&[]);
+    await_reply(&mut log_in(&new, "acme"), &call, &format!(":{}", acknowledged + 2));
+}

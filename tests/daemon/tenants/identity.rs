@@ -126,3 +126,14 @@ fn the_example_works() {
     client.run(&["AUTH admin change-me"]);
     client.check("TENANT LIST", r#"["platform", "sessions", "shop"]"#);
 }
+
+#[test]
+fn reconnecting_does_not_shorten_the_delay_and_a_right_password_still_works() {
+    let platform = Platform::start("");
+    for least_ms in [100, 200, 400] {
+        let (mut client, started) = (platform.daemon.connect(), std::time::Instant::now());
+        refused(&mut client, "AUTH a guess", "WRONGPASS");
+        assert!(started.elapsed().as_millis() >= least_ms);
+        platform.log_in("a");
+    }
+}

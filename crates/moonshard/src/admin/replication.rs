@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use commands::parse::parse_i64;
 use replication::{Address, FailoverPlan, Host, OWN_CAPABILITY, Peer, Request, Role};
-use shards::{DEMOTED, Link};
+use shards::DEMOTED;
 
 use super::prelude::*;
 use crate::replicating::{Enlistment, Replicator};
@@ -292,7 +292,7 @@ pub(super) fn enlist(
     let client = &context.caller.client;
     let ip = client.address.rsplit_once(':').map_or("", |(ip, _)| ip.trim_matches(['[', ']']));
     let address = Address { host: said.ip.unwrap_or_else(|| ip.into()), port: said.port };
-    client.labels().link = Some(Link::Replica);
+    context.caller.become_link(server.engine().catalog());
     if is_operator && address.port != 0 {
         server.replication.vouch_for(&address);
     }

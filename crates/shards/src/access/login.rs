@@ -16,9 +16,6 @@ use crate::shard::Shard;
 use crate::stats::Counter;
 use crate::tenant::Tenant;
 
-const FIRST_LOGIN_DELAY: Duration = Duration::from_millis(100);
-const MAX_LOGIN_DELAY: Duration = Duration::from_secs(1);
-
 impl Caller {
     /// Makes it `user`, or nobody, in `tenant`. Returns false if the tenant has no room for a connection.
     pub fn enter(&mut self, shard: &Shard, tenant: &Arc<Tenant>, user: Option<&Arc<User>>) -> bool {
@@ -36,7 +33,7 @@ impl Caller {
             (self.client, self.tenant, self.database) = (client, tenant.clone(), 0);
         }
         self.client.labels().user = user.map_or("", |user| user.name()).into();
-        self.pass = Pass { user: user.cloned(), failed_logins: self.pass.failed_logins, ..Pass::default() };
+        self.pass = Pass { user: user.cloned(), ..Pass::default() };
         self.is_authenticated = user.is_some();
         true
     }
@@ -86,11 +83,8 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// Answers a wrong password after a delay that doubles each time, holding nothing meanwhile.
-    pub fn refuse_login(&mut self, line: &str) {
-        let failures = &mut self.caller.pass.failed_logins;
-        let delay = MAX_LOGIN_DELAY.min(FIRST_LOGIN_DELAY.saturating_mul(2u32.saturating_pow(*failures)));
-        *failures = failures.saturating_add(1);
+    /// Answers a wrong password after a delay, holding nothing meanwhile.
+    pub fn refuse_login(&mut self, line: &str, delay: Duration) {
         let mut reply = RespWriter::default();
         self.executor.fail(
             self.caller.last_command.expect("a command is running"),

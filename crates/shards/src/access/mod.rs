@@ -9,17 +9,18 @@ mod needs;
 mod profile;
 mod selector;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use commands::flags::*;
 use commands::{Catalog, Spec};
 pub(crate) use log::AccessLog;
 pub use log::{LogEntry, Place};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use profile::Rank;
 pub use profile::{PasswordHash, Profile, RuleError};
 pub use selector::{Denial, Selector, categories};
 
+use crate::client::{Client, Link};
 use crate::executor::{Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::table::Action;
@@ -29,11 +30,22 @@ pub struct User {
     name: String,
     tenant: Arc<Tenant>,
     profile: RwLock<Arc<Profile>>,
+    links: Mutex<Vec<ReplicaLink>>,
+}
+
+/// A connection that is sent a replication stream. It makes no more requests that could be checked, and an
+/// operator's may be listed in another tenant.
+struct ReplicaLink {
+    client: Weak<Client>,
+    /// What it asked with, and the rank that its choice of tenant takes.
+    command: usize,
+    rank: Rank,
 }
 
 impl User {
     pub fn new(name: &str, tenant: Arc<Tenant>, profile: Profile) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), tenant, profile: RwLock::new(Arc::new(profile)) })
+        let profile = RwLock::new(Arc::new(profile));
+        Arc::new(Self { name: name.into(), tenant, profile, links: Mutex::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -67,6 +79,23 @@ impl User {
         self.tenant.drop_subscribers(|client, name, is_pattern| {
             client.labels().user == self.name && !profile.allows_channel(name, is_pattern)
         });
+        self.review_links(catalog);
+    }
+
+    /// Closes the links that it has lost the right to.
+    fn review_links(&self, catalog: &Catalog<Action>) {
+        let mut links = self.links.lock();
+        let profile = self.profile();
+        links.retain(|ReplicaLink { client, command, rank }| {
+            let spec = &catalog.commands()[*command].spec;
+            let is_allowed =
+                profile.rank() >= *rank && profile.check(*command, spec, &[spec.name.as_bytes()]).is_ok();
+            let Some(client) = client.upgrade() else { return false };
+            if !is_allowed {
+                client.kill();
+            }
+            is_allowed
+        });
     }
 
     /// Closes its connections.
@@ -75,6 +104,7 @@ impl User {
         self.tenant.update(|_| {});
         let clients = self.tenant.clients();
         clients.iter().filter(|client| client.labels().user == self.name).for_each(|client| client.kill());
+        self.links.lock().drain(..).filter_map(|link| link.client.upgrade()).for_each(|client| client.kill());
     }
 }
 
@@ -92,7 +122,6 @@ pub(crate) struct Pass {
     cleared_at: Option<u64>,
     /// The next request has been counted against the rate, and is only being tried again.
     pub(crate) has_paid: bool,
-    failed_logins: u32,
 }
 
 impl Pass {
@@ -124,6 +153,16 @@ impl Caller {
 
     pub fn may_fail_over(&self) -> bool {
         self.pass.rank >= Rank::Failover
+    }
+
+    /// Notes that the running command makes it a replica's link, for as long as its user may have one.
+    pub fn become_link(&self, catalog: &Catalog<Action>) {
+        self.client.labels().link = Some(Link::Replica);
+        if let (Some(user), Some(command)) = (self.user(), self.last_command) {
+            let rank = if Arc::ptr_eq(&user.tenant, &self.tenant) { Rank::Failover } else { Rank::Operator };
+            user.links.lock().push(ReplicaLink { client: Arc::downgrade(&self.client), command, rank });
+            user.review_links(catalog);
+        }
     }
 }
 
