@@ -115,7 +115,7 @@ impl Daemon {
     pub fn run(self) -> bool {
         let Self { runtime, server, engine, signals: [mut terminate, mut interrupt, mut hangup], mut stops } =
             self;
-        runtime.block_on(async {
+        let _limit = runtime.block_on(async {
             let mut draining = JoinSet::new();
             loop {
                 let (cause, Stop { saves, is_forced, refusal }) = tokio::select! {
@@ -135,7 +135,9 @@ impl Daemon {
                         continue;
                     }
                 };
+                let follows_sigterm = server.drain.has_reached(Phase::Unready) || !draining.is_empty();
                 draining.shutdown().await;
+                let limit = follows_sigterm.then(|| server.limit_last_save());
                 tracing::info!("stopping on {cause}");
                 if !server.drain.has_reached(Phase::Unready) {
                     server.enter(Phase::Unready);
@@ -143,7 +145,7 @@ impl Daemon {
                 let (persistence, engine) = (server.persistence.clone(), engine.clone());
                 let save = move || persistence.save_for_stop(&engine, saves, is_forced);
                 if tokio::task::spawn_blocking(save).await.expect("saving does not panic") {
-                    break;
+                    break limit;
                 }
                 tracing::error!(
                     "not stopping, since a snapshot has failed; SHUTDOWN NOSAVE stops regardless"

@@ -3,8 +3,9 @@
 //! Invariant: a connection is closed only between requests, with every reply sent. So a request that
 //! has no reply when the connection ends has not run, and is safe to send to another node.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicU8, Ordering::Acquire, Ordering::Release};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -89,8 +90,16 @@ impl Server {
         let deadline = start + allowed;
 
         self.enter(Phase::Unready);
+        let ports_close_at = start + delay.min(allowed / 2);
         if self.drain.last_asked.lock().is_some_and(|asked| asked.elapsed() < WATCH_LAPSE) {
-            wait_until(start + delay.min(allowed / 2), has_no_clients).await;
+            wait_until(ports_close_at, has_no_clients).await;
+        }
+        for replicator in self.replication.all().iter().filter(|it| it.misses_a_replica()) {
+            let tenant = replicator.host().tenant.name();
+            tracing::info!(tenant, "waiting for a replica to connect again");
+            if !wait_until(ports_close_at, || !replicator.misses_a_replica()).await {
+                tracing::warn!(tenant, "a replica has not connected again within drain-delay");
+            }
         }
 
         self.enter(Phase::Finishing);
@@ -114,6 +123,25 @@ impl Server {
                 );
             }
         }
+    }
+
+    /// Ends the process after `shutdown-save-timeout`, unless what this returns is dropped first. It takes a
+    /// thread, since nothing else can interrupt a call that waits for a disk.
+    pub(crate) fn limit_last_save(&self) -> Option<mpsc::Sender<Infallible>> {
+        let allowed = Some(self.config().shutdown_save_timeout).filter(|time| !time.is_zero())?;
+        let (persistence, (guard, dropped)) = (self.persistence.clone(), mpsc::channel());
+        let watch = move || {
+            if dropped.recv_timeout(allowed) == Err(mpsc::RecvTimeoutError::Timeout) {
+                for tenant in persistence.busy_tenants() {
+                    tracing::error!(tenant, "its files are left as a crash would leave them");
+                }
+                tracing::error!("ending now, since shutdown-save-timeout has passed");
+                std::process::exit(1);
+            }
+        };
+        let spawned = std::thread::Builder::new().name("deadline".into()).spawn(watch);
+        spawned.inspect_err(|error| tracing::error!("cannot keep shutdown-save-timeout: {error}")).ok()?;
+        Some(guard)
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

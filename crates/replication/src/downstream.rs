@@ -9,6 +9,8 @@ use crate::Address;
 use crate::script_cache::ScriptCache;
 use crate::stream::State;
 
+const MAX_ABSENT: usize = 64;
+
 /// What a replica has said of itself.
 #[derive(Clone, Debug)]
 pub struct Peer {
@@ -123,9 +125,23 @@ impl State {
         self.links.iter_mut().find(|link| Arc::ptr_eq(&link.signals, signals))
     }
 
-    pub(crate) fn remove_link(&mut self, signals: &Arc<Signals>) {
+    pub(crate) fn remove_link(&mut self, signals: &Arc<Signals>, address: &Address) {
         self.links.retain(|link| !Arc::ptr_eq(&link.signals, signals));
         self.used_at = Some(Instant::now());
+        self.absent.retain(|(other, _)| other != address);
+        // A tool that only reads the stream announces no port.
+        if address.port != 0 && self.absent.len() < MAX_ABSENT {
+            self.absent.push((address.clone(), Instant::now()));
+        }
+        self.review_absent();
+    }
+
+    /// Forgets those that are back, or have been away for too long to be expected.
+    pub(crate) fn review_absent(&mut self) {
+        self.absent.retain(|(address, since)| {
+            since.elapsed() < self.settings.timeout()
+                && !self.links.iter().any(|link| link.peer.address == *address)
+        });
     }
 
     pub(crate) fn count_having(&self, offset: u64) -> usize {

@@ -263,11 +263,18 @@ impl<H: Host> Replicator<H> {
         }
     }
 
-    /// Ends once every replica that is online has acknowledged every commit.
+    /// Whether a replica has lost its link within `repl-timeout`, and has not come back.
+    pub fn misses_a_replica(&self) -> bool {
+        let mut state = self.stream.state();
+        state.review_absent();
+        !state.is_relay && !state.absent.is_empty()
+    }
+
+    /// Ends once every replica has its copy, and has acknowledged every commit if it ever acknowledges.
     pub async fn caught_up(&self) {
         let probe = |state: &mut State| {
             let is_done = state.links.iter().all(|link| {
-                link.phase != Phase::Online || link.heard_at.is_none() || link.has(state.commits_end)
+                link.phase == Phase::Online && (link.heard_at.is_none() || link.has(state.commits_end))
             });
             if !is_done {
                 state.ask_for_acks();

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use crate::downstream::{Link, Peer, Phase, Signals};
 use crate::stream::Stream;
 use crate::wire::{Wire, closed};
-use crate::{FullCopy, Host, Replicator};
+use crate::{Address, FullCopy, Host, Replicator};
 
 const PIECE_BYTES: usize = 256 << 10;
 /// After a write, commits gather for this long unless somebody waits for them. So a busy primary makes few
@@ -32,11 +32,12 @@ pub enum Request {
 struct Reader {
     stream: Arc<Stream>,
     signals: Arc<Signals>,
+    address: Address,
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.stream.change(|state| state.remove_link(&self.signals));
+        self.stream.change(|state| state.remove_link(&self.signals, &self.address));
     }
 }
 
@@ -113,8 +114,9 @@ impl<H: Host> Replicator<H> {
         *if start.is_some() { &mut state.partial_syncs } else { &mut state.full_syncs } += 1;
         let (phase, sent) =
             start.map_or((Phase::AwaitingCopy, state.offset()), |start| (Phase::Online, start));
+        let address = peer.address.clone();
         let signals = state.add_link(peer, phase, sent, acknowledges);
-        Some((Reader { stream: self.stream.clone(), signals }, state.id.clone(), start.is_some()))
+        Some((Reader { stream: self.stream.clone(), signals, address }, state.id.clone(), start.is_some()))
     }
 }
 

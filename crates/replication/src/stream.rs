@@ -11,11 +11,11 @@ use keyspace::{Consumer, Effect};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::Settings;
 use crate::backlog::{BLOCK_BYTES, Backlog};
 use crate::downstream::Link;
 use crate::record::{self, Kind, Record};
 use crate::script_cache::{Digest, ScriptCache, split_evalsha};
+use crate::{Address, Settings};
 
 const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
 const GETACK: &[u8] = b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n";
@@ -53,6 +53,8 @@ pub(crate) struct State {
     /// Some moonshard has shared this history, and so wants the bodies that `EVAL` caches.
     pub(crate) has_kin: bool,
     pub(crate) links: Vec<Link>,
+    /// The replicas that have lately lost their links, and when.
+    pub(crate) absent: Vec<(Address, Instant)>,
     /// When it last had a link, or began.
     pub(crate) used_at: Option<Instant>,
     /// The offset at which the bounds are next enforced.

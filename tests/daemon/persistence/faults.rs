@@ -3,8 +3,10 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::process::Output;
 
+use nix::sys::signal::Signal;
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use tempfile::TempDir;
@@ -90,7 +92,9 @@ fn a_full_disk_refuses_writes_whole_while_reads_go_on() {
     expect(&mut client, &[("PFADD sketch a", ":1")]);
     let mut replies = (0..200).map(|count| (count, client.ask(WRITE)));
     let (count, refusal) = replies.find(|(_, reply)| reply.starts_with('-')).unwrap();
-    assert!(count > 50 && refusal.starts_with("-MISCONF") && refusal.contains("File too large"), "{refusal}");
+    assert!(refusal.starts_with("-MISCONF") && refusal.contains("File too large"), "{refusal}");
+    let journal_bytes = fs::metadata(&files(&daemon)[0]).unwrap().len();
+    assert!(journal_bytes > 98_000, "a write that fits is refused at {journal_bytes}");
     wait_for("the last bytes to go", || client.query("INCR small").is_error().then_some(()));
     let lengths = ("EVAL \"return #redis.call('GET', 'text') / 1000 - redis.call('GET', 'count')\" 0", ":0");
     expect(&mut client, &[lengths, ("GET count", &format!("\"{count}\"")), ("PFCOUNT sketch", ":1")]);
@@ -133,14 +137,27 @@ fn nothing_is_acknowledged_or_shown_while_a_write_fails() {
     expect(&mut daemon.connect(), &[("GET key", r#""1""#)]);
 }
 
-#[test]
-fn clients_get_loading_until_the_files_are_read() {
+/// A daemon that waits for its disk until the returned file is opened.
+fn stuck_on_a_file(flags: &[&str]) -> (Daemon, PathBuf) {
     let folder = TempDir::new().unwrap();
     let pipe = folder.path().join("data/tenants/default/dump.rdb");
     fs::create_dir_all(pipe.parent().unwrap()).unwrap();
     // Opening it waits for a writer.
     mknodat(CWD, &pipe, FileType::Fifo, Mode::RWXU, 0).unwrap();
-    let daemon = Daemon::start_in(folder, &[]);
+    (Daemon::start_in(folder, flags), pipe)
+}
+
+#[test]
+fn a_disk_that_hangs_does_not_outlast_the_deadline_of_sigterm() {
+    let (mut daemon, _) = stuck_on_a_file(&["--shutdown-save-timeout", "100ms"]);
+    daemon.signal(Signal::SIGTERM);
+    assert_eq!(wait_for("the daemon to end", || daemon.process.try_wait().unwrap()).code(), Some(1));
+    assert!(daemon.log().lines().any(|line| line.contains("as a crash would") && line.contains("default")));
+}
+
+#[test]
+fn clients_get_loading_until_the_files_are_read() {
+    let (daemon, pipe) = stuck_on_a_file(&[]);
     let mut client = daemon.connect();
     for line in ["PING", "GET key", "DBSIZE", "SCRIPT LOAD 'return 1'", "BGSAVE"] {
         assert!(client.ask(line).starts_with("-LOADING"), "{line}");

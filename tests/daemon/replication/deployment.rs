@@ -88,3 +88,37 @@ fn a_replica_that_never_catches_up_does_not_outlast_the_deadline() {
     assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
     assert_has(&primary.log(), "a replica has not caught up");
 }
+
+#[test]
+fn a_draining_primary_waits_for_a_replica_that_has_just_lost_its_link() {
+    let (mut primary, mut writer) = primary(&["--shutdown-timeout", "3600", "--drain-delay", "10m"]);
+    let (replica, mut reader) = replica_of(primary.port, &[]);
+    replica.signal(Signal::SIGSTOP);
+    writer.run(&["CLIENT KILL TYPE replica"]);
+    writer.wait_for_figure("connected_slaves", 0);
+    writer.run(&["SET last 1"]);
+    primary.signal(Signal::SIGTERM);
+    await_log(&primary, "waiting for a replica to connect again");
+    replica.signal(Signal::SIGCONT);
+    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+    assert_eq!(reader.number("GET last"), 1);
+}
+
+#[test]
+fn a_draining_primary_finishes_a_full_copy() {
+    let (mut primary, mut writer) = primary(&["--shutdown-timeout", "3600"]);
+    // More than the sockets hold, so the copy stalls until it is read.
+    let mut random = fastrand::Rng::with_seed(1);
+    let piece: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(1 << 20).collect();
+    (0..24).for_each(|_| _ = writer.call(&[b"APPEND", b"large", &piece]));
+    let mut link = primary.connect();
+    link.send("PSYNC ? -1");
+    wait_for("the copy", || field(&mut writer, "slave0").contains("send_bulk").then_some(()));
+    writer.run(&["SET last 1"]);
+    primary.signal(Signal::SIGTERM);
+    await_log(&primary, "waiting for replicas");
+    let mut tap = Tap::after_request(&link);
+    while !Value::read(&mut tap.0).unwrap().to_string().contains("last") {}
+    link.send(&format!("REPLCONF ACK {}", i64::MAX));
+    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+}

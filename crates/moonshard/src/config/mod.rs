@@ -43,6 +43,7 @@ pub struct Config {
     pub tls: crate::transport::tls::Settings,
     pub drain_delay: Duration,
     pub shutdown_timeout_seconds: u64,
+    pub shutdown_save_timeout: Duration,
     pub loglevel: LevelFilter,
     pub log_format: LogFormat,
     /// Empty for none.
@@ -108,6 +109,7 @@ impl Default for Config {
             tls: Default::default(),
             drain_delay: Duration::from_secs(2),
             shutdown_timeout_seconds: 10,
+            shutdown_save_timeout: Duration::from_secs(240),
             loglevel: LevelFilter::INFO,
             log_format: LogFormat::Text,
             scripts_dir: PathBuf::new(),

@@ -104,6 +104,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("proxy-protocol-from", proxy_protocol_from, Networks, "The addresses and networks whose connections begin with a PROXY header"),
     setting!("drain-delay", drain_delay, Time::ShownWithUnit, "How long service goes on after SIGTERM, for a load balancer to see /readyz fail"),
     setting!("shutdown-timeout", shutdown_timeout_seconds, Integer(0..=i32::MAX as i64), "Seconds after SIGTERM by which clients and replicas are waited for no longer"),
+    setting!("shutdown-save-timeout", shutdown_save_timeout, Time::ShownWithUnit, "How long the last syncs and snapshots may then take, before the process ends without them. 0 is for ever"),
 
     setting!("tls-port", tls.port, OptionalPort, "A second RESP port, with TLS. 0 picks a free one").fixed(),
     setting!("tls-only", tls.is_on_every_port, Switch, "Use TLS on port and on tenants' own ports too").fixed(),

@@ -116,6 +116,12 @@ impl Persistence {
         self.stores.read().values().any(is_loading).then_some("loading")
     }
 
+    /// Those whose files are being read, saved or closed.
+    pub(crate) fn busy_tenants(&self) -> Vec<String> {
+        let is_busy = |store: &&Arc<Store>| store.work.is_locked() || store.status().queued.is_some();
+        self.all().iter().filter(is_busy).map(|store| store.tenant.name().into()).collect()
+    }
+
     /// Spares clients a `LOADING` that would be over at once.
     pub(crate) fn await_quick_loads(&self) {
         let deadline = Instant::now() + Duration::from_millis(200);

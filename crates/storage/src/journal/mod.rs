@@ -94,7 +94,8 @@ struct State {
 
 struct Refusal {
     at: Instant,
-    bytes: u64,
+    /// The lease that there was no room for. `None` if only a step ahead was refused, which a write may not need.
+    bytes: Option<u64>,
     line: String,
 }
 
@@ -162,9 +163,9 @@ impl Journal {
         self.state.lock().fault.clone()
     }
 
-    /// Whether the disk has refused the last request for space.
+    /// Whether the disk has refused the last write that asked for space.
     pub fn is_out_of_space(&self) -> bool {
-        self.state.lock().refusal.is_some()
+        self.state.lock().refusal.as_ref().is_some_and(|refusal| refusal.bytes.is_some())
     }
 
     pub fn unwritten_bytes(&self) -> u64 {
@@ -283,7 +284,9 @@ impl Consumer for Journal {
                 self.queue_reserve(&mut state);
             }
             return Poll::Ready(Ok(granted as usize));
-        } else if let Some(refusal) = refusal.filter(|refusal| bytes >= refusal.bytes) {
+        } else if let Some(refusal) =
+            refusal.filter(|refusal| refusal.bytes.is_some_and(|least| bytes >= least))
+        {
             return Poll::Ready(Err(refusal.line.clone()));
         } else {
             state.wanted_bytes = state.wanted_bytes.max(bytes);

@@ -184,7 +184,9 @@ impl Journal {
                 state.step_bytes = MAX_STEP_BYTES.min(step_bytes * 2);
             }
             Err(error) => {
-                if state.refusal.is_none() {
+                let earlier = state.refusal.as_ref().and_then(|refusal| refusal.bytes);
+                let bytes = if bytes == 0 { earlier } else { Some(bytes) };
+                if earlier.is_none() && bytes.is_some() {
                     tracing::error!("{}: no room for the journal: {error}", self.folder.path.display());
                 }
                 let line = format!("MISCONF the journal has no room for this write: {error}");
