@@ -5,7 +5,8 @@ use keyspace::Effect;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
-const SCRIPT_FLUSH: &[u8] = b"*2\r\n$6\r\nSCRIPT\r\n$5\r\nFLUSH\r\n";
+/// After the count of words, which is two or three.
+const SCRIPT_FLUSH: &[u8] = b"\r\n$6\r\nSCRIPT\r\n$5\r\nFLUSH\r\n";
 /// How the engine describes a body that `EVAL` has cached.
 const SCRIPT_CACHE: &[u8] = b"*3\r\n$6\r\nSCRIPT\r\n$5\r\nCACHE\r\n";
 /// How the stream does. To Redis it is a question with no effect, where `SCRIPT LOAD` would pin the body.
@@ -49,6 +50,12 @@ pub(crate) fn encode_call(database: u8, command: &[u8], records: &mut Vec<u8>) {
     records.extend_from_slice(command);
 }
 
+#[inline]
+fn is_script_flush(command: &[u8]) -> bool {
+    let words = command.get(2..2 + SCRIPT_FLUSH.len());
+    words.is_some_and(|words| words[3] == b'6' && words.eq_ignore_ascii_case(SCRIPT_FLUSH))
+}
+
 /// Several effects become a transaction.
 pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mut Vec<u8>) {
     let Some(first) = effects.next() else { return };
@@ -62,7 +69,7 @@ pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mu
         if std::mem::replace(&mut databases[1], database) != database {
             select(database, |bytes| records.extend_from_slice(bytes));
         }
-        if command == SCRIPT_FLUSH {
+        if is_script_flush(command) {
             kind = Kind::Flush;
         } else if let Some(body) = command.strip_prefix(SCRIPT_CACHE) {
             records.extend_from_slice(CACHED_BODY);

@@ -22,6 +22,10 @@ typedef struct Shared {
   unsigned moved_keys;
   /* Takes what a stopped rehash drops. */
   TValue dropped;
+  /* The run has seen something that another process may see otherwise. */
+  _Bool is_unrepeatable;
+  /* Another process may be asked to repeat the run. */
+  _Bool may_be_repeated;
 } Shared;
 
 #define ENDED_STEPS (PTRDIFF_MIN / 4)

@@ -63,12 +63,23 @@ enum { LUA_MASKCALL = 0, LUA_MASKRET = 0, LUA_MASKLINE = 0, LUA_MASKCOUNT = 0 };
 
 #include "operations.h"
 
+/* setmetatable notes a weak table, but `__mode` can also be set afterwards. Such a table stays strong
+ * for as long as the run counts as repeatable. */
+INLINE const TValue *visible_method(global_State *g, Table *metatable, TMS event) {
+  Shared *s = g->ud;
+  return event == TM_MODE && s->may_be_repeated && !s->is_unrepeatable ? NULL : gfasttm(g, metatable, event);
+}
+
 /* The collector never moves a stack, so it may run at any poll. moonshard_shrink does that later. */
 #define luaS_resize(L, size) ((void)0)
 #define luaD_reallocstack(L, size) ((void)0)
 #define luaD_reallocCI(L, size) ((void)0)
 #define luaC_step stock_step
+#pragma push_macro("gfasttm")
+#undef gfasttm
+#define gfasttm visible_method
 #include "lgc.c"
+#pragma pop_macro("gfasttm")
 #undef luaS_resize
 #undef luaD_reallocstack
 #undef luaD_reallocCI

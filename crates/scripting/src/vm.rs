@@ -162,6 +162,9 @@ impl Vm {
         let outcome = self.state.run(lifetime, options.memory_bytes, host, |frame| {
             if options.deterministic {
                 frame.session().random.seed(0);
+                if !is_stateful {
+                    frame.keep_repeatable();
+                }
             }
             frame.push_anchored(&self.sandbox.error_handler);
             has_returned = match (program, &self.function_globals) {

@@ -40,7 +40,9 @@ mod tests {
     #[test]
     fn an_id_is_due_once_at_its_earliest_time() {
         let mut agenda = Agenda::default();
-        [(1, 30), (2, 20), (1, 10), (2, 40), (1, 10)].into_iter().for_each(|(id, at)| agenda.book(id, at, id));
+        [(1, 30), (2, 20), (1, 10), (2, 40), (1, 10)]
+            .into_iter()
+            .for_each(|(id, at)| agenda.book(id, at, id));
         assert_eq!([9, 10, 19, 99].map(|now| agenda.take_due(now)), [vec![], vec![1], vec![], vec![2]]);
         agenda.book(1, 50, 1);
         assert_eq!(agenda.take_due(50), [1]);

@@ -39,7 +39,7 @@ pub(crate) struct Feeds {
     /// Opened by the first write, so that reads pay for none.
     open: Vec<Feed>,
     /// Changes to scripts and functions that belong in the next record. No rollback takes them back.
-    code: Vec<Vec<u8>>,
+    code: Vec<(Targets, Vec<u8>)>,
     /// The request, if replicas may repeat it in place of the next record, and its database.
     call: RespWriter,
     call_database: u8,
@@ -82,7 +82,7 @@ impl Executor {
     #[inline]
     pub(crate) fn reserve(&mut self, commands: usize, command_bytes: usize) -> Outcome {
         let Feeds { open, code, .. } = &self.feeds;
-        let code_bytes: usize = code.iter().map(Vec::len).sum();
+        let code_bytes: usize = code.iter().map(|(_, command)| command.len()).sum();
         let bytes = record_bound(commands + code.len(), command_bytes + code_bytes);
         if !open.is_empty() && open.iter().all(|feed| feed.leased_bytes >= bytes) {
             return Ok(());
@@ -162,12 +162,27 @@ impl Executor {
     }
 
     pub(crate) fn describe_code(&mut self, args: &[&[u8]]) {
+        self.describe_code_call(args, None);
+    }
+
+    /// The same for a request that, with deterministic scripts, goes to replicas as it came.
+    pub(crate) fn describe_code_call(&mut self, args: &[&[u8]], request: Option<&[&[u8]]>) {
         self.local.stats.add(Counter::Changes, 1);
-        if !self.feeds.targets.is_empty() {
+        let forwarded = request.filter(|_| self.forwards_code_calls());
+        self.add_code(if forwarded.is_some() { Targets::DISK } else { Targets::all() }, args);
+        forwarded.into_iter().for_each(|request| self.add_code(Targets::REPLICAS, request));
+    }
+
+    pub(crate) fn forwards_code_calls(&self) -> bool {
+        self.view.settings.deterministic_scripts && self.feeds.targets.contains(Targets::REPLICAS)
+    }
+
+    pub(crate) fn add_code(&mut self, targets: Targets, args: &[&[u8]]) {
+        if self.feeds.targets.intersects(targets) {
             let mut command = RespWriter::default();
             command.array(args.len());
             args.iter().for_each(|arg| command.bulk(arg));
-            self.feeds.code.push(command.as_bytes().to_vec());
+            self.feeds.code.push((targets, command.as_bytes().to_vec()));
         }
     }
 
@@ -218,7 +233,8 @@ impl Feeds {
             if self.code.is_empty() {
                 consumer.encode(&mut wanted, records);
             } else {
-                let code = self.code.iter().map(|command| Effect { database: 0, targets: *target, command });
+                let code = self.code.iter().filter(|(targets, _)| targets.contains(*target));
+                let code = code.map(|(_, command)| Effect { database: 0, targets: *target, command });
                 consumer.encode(&mut code.chain(wanted.map(|one| Effect { ..one })), records);
             }
             *leased_bytes = leased_bytes.saturating_sub(records.len() - start);

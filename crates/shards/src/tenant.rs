@@ -294,7 +294,8 @@ impl SliceCell {
                 volatile.store(size.volatile, Relaxed);
             }
         }
-        let (old, new) = (self.earliest_deadline.load(Relaxed), slice.earliest_deadline().unwrap_or(i64::MAX));
+        let (old, new) =
+            (self.earliest_deadline.load(Relaxed), slice.earliest_deadline().unwrap_or(i64::MAX));
         self.earliest_deadline.store(new, Relaxed);
         new < old
     }

@@ -65,13 +65,14 @@ fn the_replication_script_cache_keeps_its_rules() {
     let _second = Tap::open(&daemon, "moonshard");
     check(&mut tap, &mut client, "BbAa");
 
-    client.run(&["SCRIPT FLUSH"]);
-    load(&mut client, &bodies[0]);
-    client.eval(&bodies[0], "1 k");
-    let as_they_came =
-        ["SCRIPT FLUSH".into(), format!("SCRIPT LOAD {}", bodies[0]), format!("EVAL {} 1 k", bodies[0])];
-    assert_eq!(tap.commands(&mut client), as_they_came);
-    check(&mut tap, &mut client, "Aa");
+    for flush in ["SCRIPT FLUSH", "script flush async", "SCRIPT FLUSH SYNC"] {
+        client.run(&[flush]);
+        (0..2).for_each(|_| _ = load(&mut client, &bodies[0]));
+        client.eval(&bodies[0], "1 k");
+        let (loaded, run) = (format!("SCRIPT LOAD {}", bodies[0]), format!("EVAL {} 1 k", bodies[0]));
+        assert_eq!(tap.commands(&mut client), [flush, &loaded, &loaded, &run]);
+        check(&mut tap, &mut client, "Aa");
+    }
 
     let stranger = Tap::open(&daemon, "eof");
     client.eval(&bodies[0], "0");
@@ -97,7 +98,7 @@ fn a_run_that_might_not_repeat_goes_as_its_effects() {
         assert!(commands.iter().any(|line| line == "incr n" || line.starts_with("EVAL")), "{script}");
         commands.iter().any(|line| line.starts_with("EVAL"))
     };
-    for step in ["math.random()", "redis.call('smembers', 'set')", "unpack{1, 2}"] {
+    for step in ["math.random()", "redis.call('smembers', 'set')", "unpack{1, 2}", "setmetatable({}, {})"] {
         assert!(goes_as_itself(&format!("redis.call('incr', 'n') local _ = {step}")), "{step}");
     }
     assert!(!goes_as_itself("redis.replicate_commands() redis.call('incr', 'n')"));
@@ -117,10 +118,39 @@ fn a_run_that_might_not_repeat_goes_as_its_effects() {
         "os.clock()",
         "tostring({})",
         "collectgarbage('count')",
+        "gcinfo()",
+        "setmetatable({}, {__mode = 'v'})",
         "error('late')",
     ] {
         assert!(!goes_as_itself(&format!("redis.call('incr', 'n') local _ = {step}")), "{step}");
     }
+}
+
+#[test]
+fn a_table_that_turns_weak_unnoticed_loses_nothing_while_the_run_may_be_repeated() {
+    let script = |last_step: &str| {
+        format!(
+            "local weak = {{}} setmetatable(weak, weak) weak.__mode = 'v' weak[1] = {{}} \
+             for i = 1, 300 do local _ = string.rep('x', 100000) .. i end {last_step} return #weak"
+        )
+    };
+    let (_daemon, mut client) = primary(&DETERMINISTIC);
+    assert_eq!(["", "collectgarbage()"].map(|step| client.eval(&script(step), "0")), [":1", ":0"]);
+    client.run(&["CONFIG SET deterministic-scripts no"]);
+    assert_eq!(client.eval(&script(""), "0"), ":0");
+}
+
+#[test]
+fn scripts_that_are_forwarded_as_they_came_reach_the_journal_too() {
+    let (mut daemon, mut client) = primary(&DETERMINISTIC);
+    let (_replica, mut reader) = replica_of(daemon.port, &[]);
+    let flushed = load(&mut client, "return 1");
+    client.run(&["script flush async", "script load 'return 2'"]);
+    let question = format!("SCRIPT EXISTS {flushed} {}", load(&mut client, "return 2"));
+    assert_equal_data(&mut client, &mut reader);
+    reader.check(&question, "[:0, :1]");
+    daemon.restart(&[]);
+    daemon.connect().check(&question, "[:0, :1]");
 }
 
 #[test]

@@ -274,7 +274,7 @@ impl Heap {
                 let node = &*(*table).nodes.add(*position - array_len);
                 *position += 1;
                 if !node.value.is_nil() {
-                    (*self.context).is_unrepeatable = true;
+                    (*self.context).shared.is_unrepeatable = true;
                     return Some([node.key, node.value]);
                 }
                 self.owe(1);

@@ -38,7 +38,12 @@ impl Frame<'_> {
 
     /// Notes that the run sees something that another process may see otherwise.
     pub(crate) fn mark_unrepeatable(&mut self) {
-        self.context().is_unrepeatable = true;
+        self.context().shared.is_unrepeatable = true;
+    }
+
+    /// Hides the collector from the run, for as long as it is not [marked](Self::mark_unrepeatable).
+    pub(crate) fn keep_repeatable(&mut self) {
+        self.context().shared.may_be_repeated = true;
     }
 
     /// Runs `body` with the host and a second handle on this stack, for pushing what the host

@@ -35,8 +35,6 @@ pub(super) struct Context {
     pub shared: Shared,
     pub region: Region,
     pub interner: Interner,
-    /// The run has seen something that another process may see otherwise.
-    pub is_unrepeatable: bool,
     pub host: Option<NonNull<dyn Host>>,
     pub ending: Option<Failure>,
     /// The part of the heap that the quota does not count.
@@ -90,6 +88,8 @@ impl State {
     pub(crate) fn new<T>(prepare: impl FnOnce(&mut Frame<'_>) -> Result<T, Raise>) -> (Self, T) {
         let context = Box::into_raw(Box::new(Context {
             shared: Shared {
+                is_unrepeatable: false,
+                may_be_repeated: false,
                 steps: isize::MAX,
                 quota_bytes: usize::MAX,
                 has_collected: false,
@@ -98,7 +98,6 @@ impl State {
             },
             region: Region::new(),
             interner: Interner::default(),
-            is_unrepeatable: false,
             host: None,
             ending: None,
             free_of_charge_bytes: 0,
@@ -165,7 +164,7 @@ impl State {
         let context = frame.context();
         // SAFETY: only the lifetime changes, and the pointer is cleared before this returns.
         context.host = Some(unsafe { mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) });
-        context.is_unrepeatable = false;
+        context.shared.is_unrepeatable = false;
         context.shared.steps = STEPS_PER_POLL;
         context.shared.quota_bytes = quota_bytes;
         (context.held_bytes, context.pending_bytes) = (0, 0);
@@ -181,7 +180,8 @@ impl State {
 
         frame.truncate(0);
         frame.session().end_run();
-        if mem::take(&mut frame.context().is_unrepeatable) {
+        frame.context().shared.may_be_repeated = false;
+        if mem::take(&mut frame.context().shared.is_unrepeatable) {
             frame.host().note_unrepeatable();
         }
         frame.context().host = None;

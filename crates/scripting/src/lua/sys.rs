@@ -327,6 +327,8 @@ pub struct Shared {
     pub has_collected: bool,
     pub moved_keys: u32,
     pub dropped: Slot,
+    pub is_unrepeatable: bool,
+    pub may_be_repeated: bool,
 }
 
 pub type Protected = unsafe extern "C-unwind" fn(*mut Thread, *mut c_void);

@@ -87,7 +87,7 @@ fn eval<const READ_ONLY: bool>(
         Err(digest) => {
             let entry = executor.compile(caller, digest, words[1])?;
             // With no room to record it, the script still runs.
-            let is_kept = executor.register(caller, &entry, false).unwrap_or(false);
+            let is_kept = executor.register(caller, &entry, None).unwrap_or(false);
             (Rc::new(entry), is_kept)
         }
     };

@@ -6,6 +6,7 @@ use commands::Arity::{AtLeast, Exactly};
 use commands::flags::*;
 use commands::parse::is;
 use commands::{Command, Keys};
+use keyspace::Targets;
 use resp::{Reply, RespWriter};
 use scripting::{Admission, Digest, Failure, Registered, Script};
 
@@ -47,22 +48,29 @@ impl Executor {
         Ok(self.shard.engine().registry.entry_for(script, self.turn.now().nanos))
     }
 
-    /// Returns whether the registry has taken the script.
+    /// Returns whether the registry has taken the script. `load` is the `SCRIPT LOAD` that pins it, if one does.
     pub(super) fn register(
         &mut self,
         caller: &Caller,
         entry: &Arc<Registered>,
-        pins: bool,
+        load: Option<&[&[u8]]>,
     ) -> Result<bool, Halt> {
-        let (tenant, script) = (&caller.tenant, &entry.script);
+        let (tenant, script, pins) = (&caller.tenant, &entry.script, load.is_some());
         // Under the lock, being there means having been recorded. Loading it again then needs no room.
-        let order = tenant.code_order.lock();
-        let present = self.shard.engine().registry.get(tenant.id, script.digest());
-        if present.is_some_and(|present| !pins || present.is_pinned()) {
+        let is_present = |executor: &Self| {
+            let present = executor.shard.engine().registry.get(tenant.id, script.digest());
+            present.is_some_and(|present| !pins || present.is_pinned())
+        };
+        let (forwarded, order) = (load.filter(|_| self.forwards_code_calls()), tenant.code_order.lock());
+        if forwarded.is_none() && is_present(self) {
             return Ok(true);
         }
         drop(order);
         self.change_code(caller, script.body().len() + COMMAND_BYTES, |executor| {
+            if let Some(request) = forwarded.filter(|_| is_present(executor)) {
+                executor.add_code(Targets::REPLICAS, request);
+                return Ok(true);
+            }
             let max_bytes = if pins && executor.is_following {
                 usize::MAX / 2
             } else {
@@ -73,7 +81,8 @@ impl Executor {
                 Admission::KeptByEvicting => tenant.update(|state| state.code_epoch += 1),
                 Admission::Kept => {}
             }
-            executor.describe_code(&[b"SCRIPT", if pins { b"LOAD" } else { b"CACHE" }, script.body()]);
+            executor
+                .describe_code_call(&[b"SCRIPT", if pins { b"LOAD" } else { b"CACHE" }, script.body()], load);
             Ok(true)
         })
     }
@@ -91,7 +100,7 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
         Ok(known) => Arc::clone(&known),
         Err(digest) => executor.compile(caller, digest, args[2])?,
     };
-    if !executor.register(caller, &entry, true)? {
+    if !executor.register(caller, &entry, Some(args))? {
         executor.forget(entry.script.digest());
         let error =
             "OOM the loaded scripts fill the registry (script-registry-size); SCRIPT FLUSH empties it";
@@ -136,7 +145,7 @@ fn flush(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &m
     executor.change_code(caller, COMMAND_BYTES, |executor| {
         executor.shard.engine().registry.flush(caller.tenant.id);
         caller.tenant.update(|state| state.code_epoch += 1);
-        executor.describe_code(&[b"SCRIPT", b"FLUSH"]);
+        executor.describe_code_call(&[b"SCRIPT", b"FLUSH"], Some(args));
         Ok(())
     })?;
     out.ok();

@@ -66,7 +66,7 @@ impl Executor {
             Err(digest) => digest,
         };
         let entry = self.compile(caller, digest, body)?;
-        if !self.register(caller, &entry, false)? {
+        if !self.register(caller, &entry, None)? {
             self.forget(digest);
         }
         Ok(entry)
