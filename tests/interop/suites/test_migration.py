@@ -25,21 +25,33 @@ def move_under_load(primary: Server, replica: Server, *left_out: str) -> None:
 @pytest.mark.parametrize(("peer", "diskless"), [("redis", "yes"), ("redis", "no"), ("valkey", "yes")])
 def test_moonshard_follows_a_peer(servers: Servers, moonshard: Server, peer: str, diskless: str) -> None:
     source = servers.peer(peer, "--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", 0)
-    # The peers send no idle consumer and no second delivery, and do send a PFADD that has failed.
-    move_under_load(source, moonshard, "xgroup", "xreadgroup", "xclaim", "xautoclaim", "pfadd")
+    # A peer passes on a PFADD that has failed halfway through a corrupt sketch.
+    corrupting = ("hyperloglog+set", "hyperloglog+setrange")
+    # Valkey keeps an ENTRIESREAD that Redis and moonshard lower.
+    departures = ("entriesread",) if peer == "valkey" else ()
+    move_under_load(source, moonshard, "--from-peer", *corrupting, *departures)
 
+
+def test_a_group_that_has_read_more_than_was_added_stands_as_on_redis(
+    servers: Servers, moonshard: Server
+) -> None:
+    source, ours = servers.peer("redis", "--repl-diskless-sync-delay", 0), moonshard.client()
     theirs = source.client()
-    theirs.xgroup_create("jobs", "workers", mkstream=True)
-    ids = [theirs.xadd("jobs", {"number": number}) for number in range(3)]
-    theirs.xreadgroup("workers", "first", {"jobs": ">"})
-    theirs.xclaim("jobs", "workers", "second", 0, [ids[0]])
-    theirs.xack("jobs", "workers", ids[1])
-    theirs.pfadd("sketch", *range(100))
-    assert theirs.wait(1, 0) == 1
-    for question in ("XPENDING jobs workers", "XINFO GROUPS jobs", "GET sketch"):
-        assert moonshard.client().execute_command(*question.split()) == theirs.execute_command(
-            *question.split()
-        )
+    ours.replicaof(HOST, source.port)
+    wait_for("the link", partial(is_following, ours))
+    for number in range(1, 5):
+        theirs.xadd("jobs", {"number": number}, f"{number}-0")
+    for line, entries_read in [
+        ("XGROUP CREATE jobs workers 0 ENTRIESREAD 100", 4),
+        ("XGROUP SETID jobs workers 1-0 ENTRIESREAD 100", 4),
+        ("XREADGROUP GROUP workers first COUNT 2 STREAMS jobs >", 6),
+        ("XCLAIM jobs workers first 0 9-9 LASTID 3-5", 6),
+        ("XGROUP SETID jobs workers $ ENTRIESREAD 9", 4),
+    ]:
+        theirs.execute_command(*line.split())
+        assert theirs.wait(1, 0) == 1
+        groups = [client.xinfo_groups("jobs")[0] for client in (theirs, ours)]
+        assert [group["entries-read"] for group in groups] == [entries_read] * 2, line
 
 
 def test_moonshard_follows_redis_6(servers: Servers, moonshard: Server) -> None:
@@ -64,10 +76,13 @@ def test_redis_follows_moonshard(servers: Servers, moonshard: Server, determinis
 
 
 def test_valkey_follows_moonshard(servers: Servers, moonshard: Server) -> None:
-    # Valkey loads no file of ours in which a hash field has a deadline, and lacks Redis's newer commands.
-    newer = ("hashes", "streams", "strings", "bits", "zinterstore", "zunionstore")
-    stricter = ("zrangestore", "zremrangebyscore")
-    move_under_load(moonshard, servers.peer("valkey"), *newer, *stricter)
+    # Valkey loads no file of ours in which a hash field has a deadline, but takes those from the stream.
+    field_deadlines = ("hexpire", "hpexpire", "hexpireat", "hpexpireat", "hgetex", "hsetex")
+    in_streams = ("xdelex", "xackdel", "keepref", "delref", "acked")
+    only_in_redis = (*in_streams, "diff", "diff1", "andor", "one", "aggregate+count")
+    odd_scores = ("zsets+", "zsets+(", "zsets+1e400")
+    left_out = (*(f"copy:{name}" for name in field_deadlines), *only_in_redis, *odd_scores)
+    move_under_load(moonshard, servers.peer("valkey"), *left_out)
 
 
 def test_failover_hands_a_tenant_to_redis_and_back(servers: Servers, moonshard: Server) -> None:

@@ -15,7 +15,8 @@ const STREAM_FIELDS: [&str; 6] = [
     "recorded-first-entry-id",
     "entries",
 ];
-const GROUP_FIELDS: [&str; 5] = ["name", "last-delivered-id", "entries-read", "lag", "pel-count"];
+/// So is the lag, which each server works out from these in its own way.
+const GROUP_FIELDS: [&str; 4] = ["name", "last-delivered-id", "entries-read", "pel-count"];
 
 /// Contents by database and key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

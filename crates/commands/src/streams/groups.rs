@@ -28,14 +28,11 @@ pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
 struct Options {
     makes_stream: bool,
     entries_read: Option<u64>,
-    /// It comes from an effect, which says what was.
-    is_exact: bool,
 }
 
 impl Options {
-    fn parse(db: &Db, args: &[&[u8]], may_make_stream: bool) -> Result<Self, CommandError> {
-        let (mut options, mut words) =
-            (Self { is_exact: db.is_replaying(), ..Self::default() }, args[5..].iter());
+    fn parse(args: &[&[u8]], may_make_stream: bool) -> Result<Self, CommandError> {
+        let (mut options, mut words) = (Self::default(), args[5..].iter());
         while let Some(word) = words.next() {
             if may_make_stream && is(word, "mkstream") {
                 options.makes_stream = true;
@@ -53,7 +50,7 @@ impl Options {
 
     /// A group cannot be told that it has read more than was ever added, though reading can take it there.
     fn entries_read(&self, counters: Counters) -> Option<u64> {
-        self.entries_read.map(|read| if self.is_exact { read } else { read.min(counters.entries_added) })
+        self.entries_read.map(|read| read.min(counters.entries_added))
     }
 
     /// Records the count that was used, if that is not the one given.
@@ -86,7 +83,7 @@ fn open_group<'a>(db: &'a mut Db, args: &[&'a [u8]]) -> Result<GroupMut<'a>, Com
 }
 
 fn create(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let options = Options::parse(db, args, true)?;
+    let options = Options::parse(args, true)?;
     let mut stream = open_stream(db, args[2], options.makes_stream)?;
     if args.len() > 8 {
         return Err(CommandError::subcommand_syntax(args));
@@ -102,16 +99,32 @@ fn create(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     Ok(())
 }
 
+/// Redis passes a client's `SETID` on as it came, and describes `XREADGROUP` and `XCLAIM` by one too. Only those
+/// may leave the count above the entries added, so they are told apart by whether they would have come to it.
+fn is_effect_of_reading(group: &GroupMut<'_>, stated: Progress) -> bool {
+    let (stream, from) = (group.stream(), group.view().progress);
+    let passed = stream.after(from.last_id).map(|entry| entry.id()).take_while(|&id| id <= stated.last_id);
+    group.db().is_replaying()
+        && stated.last_id > from.last_id
+        && (stated.entries_read == from.entries_read
+            || stated == passed.fold(from, |progress, id| stream.advance(progress, id)))
+}
+
 fn setid(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let options = Options::parse(db, args, false)?;
+    let options = Options::parse(args, false)?;
     let mut group = open_group(db, args)?;
     if args.len() > 7 {
         return Err(CommandError::subcommand_syntax(args));
     }
     let counters = group.stream().counters();
     let last_id = if args[4] == b"$" { counters.last_id } else { parse_extended(args[4], 0)? };
-    group.set_progress(Progress { last_id, entries_read: options.entries_read(counters) });
-    options.describe(db, args, counters);
+    let stated = Progress { last_id, entries_read: options.entries_read };
+    if stated.entries_read > Some(counters.entries_added) && is_effect_of_reading(&group, stated) {
+        group.set_progress(stated);
+    } else {
+        group.set_progress(Progress { last_id, entries_read: options.entries_read(counters) });
+        options.describe(db, args, counters);
+    }
     db.notify(Events::STREAM, "xgroup-setid", args[2]);
     out.ok();
     Ok(())

@@ -10,6 +10,8 @@ pub fn adapt(args: &mut Args<'_>) -> bool {
         // These only tune and fill the memory of idempotent producers, which is not kept.
         name if is(name, "xcfgset") || is(name, "xidmprecord") => return false,
         name if is(name, "xadd") || is(name, "xtrim") => drop_stream_options(args),
+        // Valkey takes any word in its place.
+        name if is(name, "hgetdel") && args.len() > 2 => args[2] = b"FIELDS",
         _ => {}
     }
     true
@@ -54,6 +56,7 @@ mod tests {
         );
         assert_eq!(adapted("xtrim s maxlen = 5 limit 100").unwrap(), "xtrim s maxlen = 5");
         assert_eq!(adapted("xadd").unwrap(), "xadd");
+        assert_eq!(adapted("hgetdel h junk 1 f").unwrap(), "hgetdel h FIELDS 1 f");
         assert_eq!(adapted("xcfgset s idmp-duration 5"), None);
     }
 }
