@@ -13,9 +13,8 @@ static TValue *hashed_newkey(lua_State *L, Table *table, const TValue *key) {
 }
 
 static void counted_rehash(lua_State *L, Table *table, const TValue *extra_key) {
-  ptrdiff_t steps = table->sizearray + 16 * (ptrdiff_t)sizenode(table);
+  owe(L, table->sizearray + 16 * (ptrdiff_t)sizenode(table));
   stock_rehash(L, table, extra_key);
-  shared(L)->steps -= steps;
 }
 
 /* ltable.c sets only keys that it knows to be absent. Looking for one would follow its whole chain,

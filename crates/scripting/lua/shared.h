@@ -9,6 +9,7 @@ enum {
   SMALL_BYTES = 1024,
   /* Filling more than this takes long enough to ask the host first. */
   LARGE_BYTES = 1 << 20,
+  OVERDUE_STEPS = -(64 << 10),
   /* In a table's `marked`. Lua overwrites `flags`. */
   READ_ONLY = 1 << 7,
 };
@@ -61,6 +62,14 @@ __attribute__((cold, noinline)) void moonshard_poll_or_halt(lua_State *L, size_t
 
 void moonshard_give_way_or_halt(lua_State *L) {
   if (!moonshard_give_way(L) && may_halt(L)) halt(L);
+}
+
+/* Counts work where garbage cannot be collected. Code with no jump or call meets no poll, so once one
+ * is long overdue this asks the host, and leaves the poll due. */
+INLINE void owe(lua_State *L, ptrdiff_t steps) {
+  if (likely((shared(L)->steps -= steps) > OVERDUE_STEPS)) return;
+  if (shared(L)->steps > ENDED_STEPS) shared(L)->steps = -1;
+  moonshard_give_way_or_halt(L);
 }
 
 INLINE void spend(lua_State *L, ptrdiff_t steps) {

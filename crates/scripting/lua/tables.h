@@ -11,7 +11,7 @@ const Node *const moonshard_no_nodes = dummynode;
 /* Keys can be chosen to collide, so following a chain is work. With `may_be_dead`, a key also matches
  * after the collector has marked it dead, as it does once the value is cleared. */
 Node *moonshard_find_node(lua_State *L, Table *table, const TValue *key, _Bool may_be_dead) {
-  for (Node *node = mainposition(table, key); node; node = gnext(node), shared(L)->steps--) {
+  for (Node *node = mainposition(table, key); node; node = gnext(node), owe(L, 1)) {
     _Bool is_dead = may_be_dead && ttype(gkey(node)) == LUA_TDEADKEY && iscollectable(key);
     if (is_dead ? gcvalue(gkey(node)) == gcvalue(key) : luaO_rawequalObj(key2tval(node), key)) return node;
   }
@@ -32,10 +32,11 @@ static TValue *slot_for(lua_State *L, Table *table, const TValue *key) {
 /* The slot for a key that is absent, and is neither nil nor NaN. */
 TValue *moonshard_add_key(lua_State *L, Table *table, const TValue *key) { return hashed_newkey(L, table, key); }
 
-/* A sequence that goes on in the hash part can be laid out so that Lua scans all of it. */
+/* A sequence that goes on in the hash part can be laid out so that Lua scans all of it, or
+ * follows long chains. */
 int moonshard_length(lua_State *L, Table *table) {
   int length = luaH_getn(table);
-  if (length > table->sizearray) shared(L)->steps -= length / 64;
+  if (length >= table->sizearray) owe(L, (length - table->sizearray + sizenode(table)) / 64);
   return length;
 }
 

@@ -111,7 +111,11 @@ impl Heap {
             let mut node = (*table).first_node(key);
             while (*node).key.as_object() != Some(key) {
                 node = NonNull::new((*node).next)?.as_ptr();
-                self.owe(1);
+                if self.owe(1) {
+                    // That search can be stopped.
+                    std::hint::cold_path();
+                    return self.search_nodes(table, Slot::of(key), false);
+                }
             }
             Some(&raw mut (*node).value)
         }

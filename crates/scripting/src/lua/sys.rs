@@ -333,7 +333,7 @@ pub struct Shared {
 
 pub type Protected = unsafe extern "C-unwind" fn(*mut Thread, *mut c_void);
 
-// These collect no garbage. They raise only at the quota, and only if Lua code has called them.
+// These collect no garbage. They raise only when the run must end, and only if Lua code has called them.
 unsafe extern "C" {
     pub safe static moonshard_no_nodes: *mut Node;
     pub safe static moonshard_ipairs_step: *const c_void;

@@ -68,6 +68,43 @@ fn a_stop_may_land_anywhere_in_a_growing_table() {
 }
 
 #[test]
+fn code_with_no_jump_or_call_can_be_stopped() {
+    let sequence = "for i = 1, 2 ^ 16 do t[i] = i end t[0] = 0";
+    // Lua hashes a number by the sum of its halves.
+    let colliding_numbers =
+        "for i = 1, 2000 do t[struct.unpack('<d', struct.pack('<II', 2 ^ 30 - i, 2 ^ 30 + i))] = 1 end
+        k = struct.unpack('<d', struct.pack('<II', 2 ^ 30, 2 ^ 30))";
+    let scattered = "for i = 1, 2 ^ 16 do t[-i] = i end";
+    for (setup, operation) in [
+        (sequence, "k = k - 1 t[k] = 1 t[k] = nil"),
+        (colliding_numbers, "x = t[k]"),
+        (scattered, "x = #t"),
+        ("k = ('x'):rep(8000)", "x = k .. 1"),
+    ] {
+        let polls = |operation: &str| {
+            let mut lua = Lua::default();
+            let source = format!("local t, k, x = {{}}, 0 {setup} {}", format!("{operation} ").repeat(1000));
+            lua.try_eval(&source, &[]).unwrap();
+            lua.host.polls
+        };
+        let as_a_comment = format!("--[=[{operation}]=]");
+        assert!(polls(operation) >= polls(&as_a_comment) + 10, "{operation}");
+    }
+}
+
+#[test]
+fn code_with_no_jump_or_call_is_held_to_the_quota() {
+    for operation in ["i = i + 1 x = {x, s .. i} ", "x = {x, ...} "] {
+        let source = format!(
+            "local fill = loadstring('local s, i, x = ([[x]]):rep(8000), 0 ' .. ('{operation}'):rep(4000))
+            collectgarbage('stop') fill(unpack({{}}, 1, 1000))"
+        );
+        let lua = check_ends(with_quota(), &source, Failure::Limit(Limit::Memory));
+        assert!(lua.host.peak_heap_bytes < 2 * QUOTA_BYTES, "{operation}: {}", lua.host.peak_heap_bytes);
+    }
+}
+
+#[test]
 fn the_next_run_frees_what_was_put_off() {
     let mut lua = Lua::default();
     let strings = "local t = {} for i = 1, 1e5 do t['k' .. i] = i end

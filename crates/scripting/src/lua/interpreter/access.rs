@@ -116,7 +116,14 @@ impl Machine {
         // SAFETY: the table is in a register, with the values above it. Its array is made long enough first.
         unsafe {
             let (items, table) = (self.place(table).add(1), self.get(table).object::<Table>());
-            let count = count.map_or_else(|| self.top().offset_from_unsigned(items), usize::from);
+            let count = count.map_or_else(
+                || {
+                    // There may be any number of these, and no call or jump before the next such constructor.
+                    self.spend(0);
+                    self.top().offset_from_unsigned(items)
+                },
+                usize::from,
+            );
             let len = done as usize + count;
             if len > (*table).array_len as usize {
                 self.outside(|thread| sys::luaH_resizearray(thread, table, len as i32));

@@ -4,7 +4,8 @@
 //! What changes is that operands are decoded once, read-only globals are bound once, and work is counted.
 //!
 //! No operation runs twice without a backward jump or a call between, so those pay for all: a jump for
-//! the operations that it spans, and a call and a return for those of the function.
+//! the operations that it spans, and a call and a return for those of the function. One that
+//! can cost far more than a step also looks for itself whether the run must end.
 //!
 //! Invariant: nothing here owns anything, so an error may unwind it by `longjmp`.
 

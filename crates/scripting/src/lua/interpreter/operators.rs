@@ -198,6 +198,8 @@ impl Machine {
                 })
         };
         self.set(to, joined);
+        // With the collector stopped, nothing else holds a long row of these to the quota.
+        self.spend(0);
         self.collect_if_due();
     }
 }
