@@ -52,7 +52,8 @@ fn gcinfo(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     Ok(1)
 }
 
-/// As on Redis, an error table comes back as its text, which is what older scripts expect.
+/// As on Redis, an error table comes back as its text, which is what older scripts expect. If its `err` is
+/// no text, that follows the table.
 fn pcall(frame: &mut Frame<'_>) -> Result<usize, Raise> {
     let arg_count = frame.arg_count();
     frame.push_boolean(true);
@@ -61,14 +62,15 @@ fn pcall(frame: &mut Frame<'_>) -> Result<usize, Raise> {
         return Ok((frame.top() - arg_count) as usize);
     }
     if frame.get(-1) == Value::Table {
-        match frame.push_named(-1, Name::Err) {
-            Value::String(_) | Value::Number(_) => frame.replace(-2),
-            _ => frame.pop(1),
+        frame.push_name(Name::Err);
+        frame.index(-2)?;
+        if matches!(frame.get(-1), Value::String(_) | Value::Number(_)) {
+            frame.replace(-2);
         }
     }
     frame.push_boolean(false);
-    frame.replace(-3);
-    Ok(2)
+    frame.replace(arg_count + 1);
+    Ok((frame.top() - arg_count) as usize)
 }
 
 fn tonumber(frame: &mut Frame<'_>) -> Result<usize, Raise> {

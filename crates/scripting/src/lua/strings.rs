@@ -10,7 +10,7 @@ use super::heap::Heap;
 use super::sys::{self, BYTES_PER_STEP, LARGE_BYTES, LuaString, Thread, WHITES};
 
 /// Longer strings are no field names, so their order need not be as on Redis.
-const MAX_ORDERED_BYTES: usize = 64;
+const MAX_ORDERED_BYTES: usize = 1024;
 const MIN_KEPT_BUCKETS: u32 = 1024;
 /// The smallest table has this many, so they are always left.
 const BUCKETS_SPLIT_AT_ONCE: u32 = 32;
