@@ -4,6 +4,7 @@
 //! - [`cases`] checks the recorded replies in `tests/cases`.
 //! - [`Templates`] turns the files in `tests/templates` into seeded random commands.
 //! - [`dump`] reads all of a server's data, and a [`Differential`] compares two servers.
+//! - [`Programs`] writes seeded random Lua programs, and compares two servers over them.
 
 pub mod cases;
 mod client;
@@ -11,6 +12,7 @@ mod differential;
 mod dump;
 mod endpoint;
 mod pattern;
+mod programs;
 mod templates;
 mod thresholds;
 mod value;
@@ -21,6 +23,7 @@ pub use client::Client;
 pub use differential::Differential;
 pub use dump::{Dump, dump};
 pub use endpoint::{Endpoint, words};
+pub use programs::Programs;
 pub use templates::{Sample, Templates, listing};
 pub use thresholds::Thresholds;
 pub use value::Value;

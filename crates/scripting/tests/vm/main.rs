@@ -4,5 +4,6 @@ mod codecs;
 mod eval;
 mod functions;
 mod limits;
+mod programs;
 mod sandbox;
 mod support;
