@@ -3,6 +3,7 @@
 pub mod data;
 pub mod lua;
 #[path = "../../crates/storage/tests/formats/server.rs"]
+#[expect(clippy::new_without_default, reason = "it is private where it lives")]
 pub mod server;
 
 use resp::{Reply, RespWriter};
