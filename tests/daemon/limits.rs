@@ -195,6 +195,19 @@ fn the_registry() {
     });
 }
 
+/// Work that grew with the square of these counts would meet the cap on CPU time.
+#[test]
+fn many_libraries_in_one_payload_and_many_keys_for_one_script() {
+    let daemon = start_capped("");
+    let mut client = daemon.connect();
+    client.stream().set_read_timeout(None).unwrap();
+    let library = |n| format!("#!lua name=l{n}\nredis.register_function('f{n}', function() end)");
+    let payload = storage::rdb::payload::of_libraries((0..15_000).map(library));
+    assert_eq!(client.call(&[b"FUNCTION", b"RESTORE", &payload]).to_string(), "+OK");
+    let keys: String = (0..300_000).map(|key| format!(" {key}")).collect();
+    assert_eq!(client.eval("return #KEYS", &format!("300000{keys}")), ":300000");
+}
+
 #[test]
 fn the_sizes_of_requests() {
     sweep(("--proto-max-bulk-len 1mb", [MB, MB + 1, 8 * MB], "invalid bulk length"), |client, bytes| {

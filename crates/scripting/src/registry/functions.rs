@@ -65,23 +65,22 @@ impl Functions {
         self.bytes
     }
 
-    /// A copy with one more library, or the error line that says why there is none.
-    pub fn with(&self, library: Library, replaces: bool, threads: usize) -> Result<Self, String> {
-        let mut copy = self.clone();
-        if copy.remove(library.name().as_bytes()) && !replaces {
+    /// These with one more library, or the error line that says why it cannot be added.
+    pub fn with(mut self, library: Library, replaces: bool, threads: usize) -> Result<Self, String> {
+        if self.remove(library.name().as_bytes()) && !replaces {
             return Err(format!("ERR Library '{}' already exists", library.name()));
         }
         if let Some(taken) =
-            library.functions().iter().find(|function| copy.find(function.name.as_bytes()).is_some())
+            library.functions().iter().find(|function| self.find(function.name.as_bytes()).is_some())
         {
             return Err(format!("ERR Function {} already exists", taken.name));
         }
         let usage = library.functions().iter().map(|_| Usage::new(threads, 0)).collect();
         let loaded = Arc::new(Loaded { library, usage, state: Mutex::default() });
-        copy.bytes += loaded.charge_bytes();
-        copy.by_name.extend(loaded.names().enumerate().map(|(index, name)| (name, (loaded.clone(), index))));
-        copy.libraries.insert(loaded.library.name().into(), loaded);
-        Ok(copy)
+        self.bytes += loaded.charge_bytes();
+        self.by_name.extend(loaded.names().enumerate().map(|(index, name)| (name, (loaded.clone(), index))));
+        self.libraries.insert(loaded.library.name().into(), loaded);
+        Ok(self)
     }
 
     /// Returns whether there was such a library.

@@ -119,8 +119,9 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
     }
     let library = executor.compile_library(caller, code)?;
     let (name, threads) = (library.name().to_owned(), executor.shard.engine().shards());
-    executor
-        .change_functions(caller, &[code.len()], |old| old.with(library, !options.is_empty(), threads))?;
+    executor.change_functions(caller, &[code.len()], |old| {
+        old.clone().with(library, !options.is_empty(), threads)
+    })?;
     out.text(&name);
     Ok(())
 }

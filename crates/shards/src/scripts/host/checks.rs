@@ -75,7 +75,8 @@ impl ScriptHost<'_> {
     /// Lets go of what it does not need, now that it is known to be slow.
     pub(super) fn settle(&mut self) {
         self.executor.refresh();
-        self.executor.keep_only_needed(self.declared);
+        // Their slices stay required, and there may be too many keys to hash at every suspension.
+        self.executor.keep_only_needed(std::mem::take(&mut self.declared));
     }
 
     /// Suspends it if its time slice is over.
