@@ -1,6 +1,7 @@
 //! Each stated limit is tried just under, just over and far over, on a daemon with capped memory and CPU time.
 
-use std::io::Write;
+use std::io::{BufReader, Write};
+use std::net::TcpListener;
 
 use resp::{Reply, RespWriter};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
@@ -38,11 +39,15 @@ fn try_raw(client: &mut Client, request: &[u8]) -> Value {
     client.receive()
 }
 
-fn try_line(client: &mut Client, line: &str) -> Value {
+fn encoded(line: &str) -> Vec<u8> {
     let (mut request, words) = (RespWriter::default(), words(line));
     request.array(words.len());
     words.iter().for_each(|word| request.bulk(word));
-    try_raw(client, request.as_bytes())
+    request.as_bytes().to_vec()
+}
+
+fn try_line(client: &mut Client, line: &str) -> Value {
+    try_raw(client, &encoded(line))
 }
 
 /// Flags, the first of three sizes that must work, two that must not, and what the error must say.
@@ -280,6 +285,21 @@ fn the_size_of_a_reply() {
 }
 
 #[test]
+fn a_replica_keeps_no_reply_to_its_primary() {
+    let (daemon, primary) = (start_capped(""), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut client = daemon.connect();
+    client.run(&[&format!("REPLICAOF 127.0.0.1 {}", primary.local_addr().unwrap().port())]);
+    let mut link = BufReader::new(primary.accept().unwrap().0);
+    while text(&Value::read(&mut link).unwrap().items()[0]) != "PSYNC" {
+        link.get_mut().write_all(b"+OK\r\n").unwrap();
+    }
+    let copy = format!("+FULLRESYNC {} 0\r\n$18\r\nREDIS0011", "0".repeat(40));
+    let stream = ["SADD s member", &format!("SRANDMEMBER s -{HUGE}"), "SET done 1"].map(encoded).concat();
+    link.get_mut().write_all(&[copy.as_bytes(), &[0xff], &[0; 8], &stream].concat()).unwrap();
+    wait_for("the last command", || (client.ask("EXISTS done") == ":1").then_some(()));
+}
+
+#[test]
 fn the_memory_of_a_tenant_and_of_the_daemon() {
     for quota in ["maxmemory", "daemon-maxmemory"] {
         sweep((&format!("--{quota} 4mb"), [30, 50, HUGE], quota), |client, count| {
@@ -326,6 +346,28 @@ fn the_number_of_connections() {
         clients.pop();
         wait_for("room", || (!try_line(&mut daemon.connect(), "PING").is_error()).then_some(()));
     }
+}
+
+#[test]
+fn the_watches_of_a_connection_that_changes_tenant() {
+    sweep(("", [50, 1000, 50_000], "RESET this connection first"), |client, count| {
+        client.query("TENANT CREATE other");
+        let keys: String = (0..count).map(|key| format!(" {key}")).collect();
+        client.run(&["ACL SETUSER u tenant=other on nopass", &format!("WATCH{keys}")]);
+        client.query("AUTH u any")
+    });
+}
+
+#[test]
+fn the_size_of_preloaded_scripts() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = format!("--script-registry-size 64kb --scripts-dir {}", folder.path().display());
+    sweep((&flags, [62 << 10, (64 << 10) + 1, 60 * MB], "script-registry-size"), |client, bytes| {
+        // A comment of zeros, which take no room on the disk.
+        let mut file = std::fs::File::create(folder.path().join("script.lua")).unwrap();
+        file.write_all(b"--").and_then(|()| file.set_len(bytes as u64)).unwrap();
+        client.query("CONFIG RELOAD")
+    });
 }
 
 #[test]

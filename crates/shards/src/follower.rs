@@ -167,7 +167,10 @@ impl Executor {
         let outcome: Outcome = match shard.engine().catalog().find(args) {
             Ok((index, row)) => {
                 self.local.stats.tally(index, Tally::Calls, 1);
-                let changes_code = row.spec.group == Group::Scripting && row.spec.flags.contains(WRITE);
+                let is_scripting = row.spec.group == Group::Scripting;
+                let changes_code = is_scripting && row.spec.flags.contains(WRITE);
+                // Nobody reads a reply, which may have no end. A script whose reply is cut off would be undone.
+                out.allow(if is_scripting { usize::MAX } else { 0 });
                 match (&row.handler, row.spec.name) {
                     (Action::Data(handler, _), _) if self.view.monitors.is_empty() => {
                         let result = handler(&mut self.db, args, out);

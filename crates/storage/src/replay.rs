@@ -16,7 +16,10 @@ pub struct Replayer {
 impl Default for Replayer {
     fn default() -> Self {
         let commands = commands::all().into_iter().chain(crate::rdb::commands::all());
-        Self { catalog: Catalog::new(commands.collect()), replies: RespWriter::default(), failures: 0 }
+        // Nobody reads them, and a file may ask for one without end.
+        let mut replies = RespWriter::default();
+        replies.allow(0);
+        Self { catalog: Catalog::new(commands.collect()), replies, failures: 0 }
     }
 }
 

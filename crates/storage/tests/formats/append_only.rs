@@ -6,6 +6,7 @@ use fastrand::Rng;
 use moonshard_storage::rdb::payload;
 use testkit::Endpoint;
 
+use crate::allocation::largest_in;
 use crate::server::{Server, fixture};
 
 fn encoded(args: &[&[u8]]) -> Vec<u8> {
@@ -86,6 +87,13 @@ fn scripts_and_libraries_follow_their_commands() {
     ];
     let code = Server::import_bytes(&bytes.concat()).unwrap().0.loaded.code;
     assert!(code.libraries.values().eq([&c]) && code.scripts.keys().eq([b"new"]));
+}
+
+#[test]
+fn a_command_with_a_huge_reply_takes_no_memory() {
+    let file = commands(&["SADD s member", "SRANDMEMBER s -10000000", "SADD s other"]);
+    let largest = largest_in(|| assert_eq!(Server::import_bytes(&file).unwrap().0.ask("SCARD s"), ":2"));
+    assert!(largest < 1 << 20, "{largest}");
 }
 
 #[test]
