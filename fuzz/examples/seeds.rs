@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use moonshard_fuzz::encode;
 use moonshard_fuzz::server::{PEERS, Server};
 use moonshard_storage::rdb::{Item, Reader};
-use testkit::{Endpoint, Templates, cases, files_in, words};
+use testkit::{Endpoint, Templates, cases, encoded, files_in, words};
 
 const CHECKSUM_BYTES: usize = 8;
 
@@ -34,7 +33,7 @@ impl Seeds {
                 (b"RESTORE", [_, _, payload, ..]) => self.add_unsealed(payload),
                 (b"KEYS", [pattern]) => self.add("glob", &[pattern, b"\nhello"]),
                 (b"EVAL", [source, ..]) => {
-                    self.add("resp", &[b"\x04", &encode(&words), step.command.as_bytes(), b"\r\n"]);
+                    self.add("resp", &[b"\x04", &encoded(&words), step.command.as_bytes(), b"\r\n"]);
                     self.add_literals(&String::from_utf8_lossy(source));
                 }
                 _ => {}
@@ -60,7 +59,7 @@ impl Seeds {
             for seed in 0..30 {
                 let (mut server, samples) =
                     (Server::new(), templates.samples(seed).take(25).collect::<Vec<_>>());
-                let wire: Vec<_> = samples.iter().flat_map(|sample| encode(&sample.words)).collect();
+                let wire: Vec<_> = samples.iter().flat_map(|sample| encoded(&sample.words)).collect();
                 let lines: String = samples.iter().map(|sample| format!("\n{sample}")).collect();
                 self.add("journal", &[lines.as_bytes()]);
                 self.add("journal", &[[b"R", b"A"][seed as usize % 2], &wire]);

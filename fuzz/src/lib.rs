@@ -6,18 +6,8 @@ pub mod lua;
 #[expect(clippy::new_without_default, reason = "it is private where it lives")]
 pub mod server;
 
-use resp::{Reply, RespWriter};
-
 /// The two parts of an input, such as a pattern and a text, around its first line break.
 pub fn halves(input: &[u8]) -> (&[u8], &[u8]) {
     let end = input.iter().position(|&byte| byte == b'\n').unwrap_or(input.len());
     (&input[..end], input.get(end + 1..).unwrap_or_default())
-}
-
-/// A command in RESP.
-pub fn encode(words: &[Vec<u8>]) -> Vec<u8> {
-    let mut wire = RespWriter::default();
-    wire.array(words.len());
-    words.iter().for_each(|word| wire.bulk(word));
-    wire.as_bytes().to_vec()
 }

@@ -45,7 +45,7 @@ fn load(input: &[u8], loaded: &mut Loaded) -> bool {
         [b'R', commands @ ..] => vec![commands.to_vec()],
         _ => {
             let lines = input.split(|&byte| byte == b'\n').skip(1).filter_map(resp::split_words);
-            lines.map(|words| moonshard_fuzz::encode(&words)).collect()
+            lines.map(|words| testkit::encoded(&words)).collect()
         }
     };
     fs::write(path, segment(&records)).unwrap();

@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             return loaded.read_rdb(&sealed[..], Path::new("input"), &|_| true).is_ok();
         }
         _ = payload::to_libraries(&sealed);
-        let restore = moonshard_fuzz::encode(&[b"RESTORE".into(), b"k".into(), b"0".into(), sealed]);
+        let restore = testkit::encoded(&[&b"RESTORE"[..], b"k", b"0", &sealed]);
         REPLAYER
             .with_borrow_mut(|replayer| replayer.apply(&restore, &mut loaded.db, &mut loaded.code))
             .unwrap();

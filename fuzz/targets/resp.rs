@@ -3,8 +3,8 @@
 //! The first byte chooses the size of the pieces, and whether the client has logged in.
 #![no_main]
 
-use moonshard_fuzz::encode;
 use resp::{Limits, ProtocolError, Quoted, Requests, split_words};
+use testkit::encoded;
 
 const ROOMY: Limits = Limits { bulk_bytes: 1 << 20, request_bytes: 1 << 20, authenticated: true };
 
@@ -33,6 +33,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for command in whole.0 {
         let line: String = command.iter().map(|word| format!("{} ", Quoted(word))).collect();
         assert_eq!(split_words(line.as_bytes()).as_ref(), Some(&command));
-        assert_eq!(read(&encode(&command), usize::MAX, &ROOMY), (vec![command], None));
+        assert_eq!(read(&encoded(&command), usize::MAX, &ROOMY), (vec![command], None));
     }
 });

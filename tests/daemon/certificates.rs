@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use resp::{Reply, RespWriter};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tempfile::TempDir;
@@ -105,9 +104,6 @@ impl TlsClient {
 
 impl Endpoint for TlsClient {
     fn call(&mut self, args: &[&[u8]]) -> Value {
-        let mut request = RespWriter::default();
-        request.array(args.len());
-        args.iter().for_each(|arg| request.bulk(arg));
-        self.exchange(request.as_bytes()).unwrap()
+        self.exchange(&testkit::encoded(args)).unwrap()
     }
 }

@@ -3,9 +3,8 @@
 use std::io::{BufReader, Write};
 use std::net::TcpListener;
 
-use resp::{Reply, RespWriter};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
-use testkit::{Client, Endpoint, Value, words};
+use testkit::{Client, Endpoint, Value, encoded, words};
 
 use crate::harness::{Daemon, wait_for};
 use crate::probes::*;
@@ -39,15 +38,8 @@ fn try_raw(client: &mut Client, request: &[u8]) -> Value {
     client.receive()
 }
 
-fn encoded(line: &str) -> Vec<u8> {
-    let (mut request, words) = (RespWriter::default(), words(line));
-    request.array(words.len());
-    words.iter().for_each(|word| request.bulk(word));
-    request.as_bytes().to_vec()
-}
-
 fn try_line(client: &mut Client, line: &str) -> Value {
-    try_raw(client, &encoded(line))
+    try_raw(client, &encoded(&words(line)))
 }
 
 /// Flags, the first of three sizes that must work, two that must not, and what the error must say.
@@ -294,7 +286,9 @@ fn a_replica_keeps_no_reply_to_its_primary() {
         link.get_mut().write_all(b"+OK\r\n").unwrap();
     }
     let copy = format!("+FULLRESYNC {} 0\r\n$18\r\nREDIS0011", "0".repeat(40));
-    let stream = ["SADD s member", &format!("SRANDMEMBER s -{HUGE}"), "SET done 1"].map(encoded).concat();
+    let stream = ["SADD s member", &format!("SRANDMEMBER s -{HUGE}"), "SET done 1"]
+        .map(|line| encoded(&words(line)))
+        .concat();
     link.get_mut().write_all(&[copy.as_bytes(), &[0xff], &[0; 8], &stream].concat()).unwrap();
     wait_for("the last command", || (client.ask("EXISTS done") == ":1").then_some(()));
 }

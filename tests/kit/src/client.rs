@@ -4,9 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
-use resp::{Protocol, Reply, RespWriter};
-
-use crate::{Endpoint, Value, words};
+use crate::{Endpoint, Value, encoded, words};
 
 /// Only a failing test waits this long, so it can allow for a loaded machine.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,10 +35,7 @@ impl Client {
     }
 
     pub fn send_args(&mut self, args: &[impl AsRef<[u8]>]) {
-        let mut request = RespWriter::new(Protocol::Resp2);
-        request.array(args.len());
-        args.iter().for_each(|arg| request.bulk(arg.as_ref()));
-        self.send_raw(request.as_bytes());
+        self.send_raw(&encoded(args));
     }
 
     pub fn send_raw(&mut self, bytes: &[u8]) {

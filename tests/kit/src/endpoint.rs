@@ -1,5 +1,7 @@
 //! Anything that answers commands.
 
+use resp::{Reply, RespWriter};
+
 use crate::Value;
 
 /// One connection to a server, real or in process.
@@ -24,4 +26,12 @@ pub trait Endpoint {
 /// Splits a line that is quoted as for redis-cli.
 pub fn words(line: &str) -> Vec<Vec<u8>> {
     resp::split_words(line.as_bytes()).unwrap_or_else(|| panic!("unbalanced quotes in: {line}"))
+}
+
+/// A command in RESP.
+pub fn encoded(args: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut request = RespWriter::default();
+    request.array(args.len());
+    args.iter().for_each(|arg| request.bulk(arg.as_ref()));
+    request.as_bytes().to_vec()
 }

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 pub use client::Client;
 pub use differential::Differential;
 pub use dump::{Dump, dump};
-pub use endpoint::{Endpoint, words};
+pub use endpoint::{Endpoint, encoded, words};
 pub use programs::Programs;
 pub use templates::{Sample, Templates, listing};
 pub use thresholds::Thresholds;

@@ -4,18 +4,13 @@ use std::fs;
 
 use fastrand::Rng;
 use moonshard_storage::rdb::payload;
-use testkit::Endpoint;
+use testkit::{Endpoint, encoded};
 
 use crate::allocation::largest_in;
 use crate::server::{Server, fixture};
 
-fn encoded(args: &[&[u8]]) -> Vec<u8> {
-    let bulk = |arg: &&[u8]| [format!("${}\r\n", arg.len()).as_bytes(), arg, b"\r\n"].concat();
-    format!("*{}\r\n", args.len()).into_bytes().into_iter().chain(args.iter().flat_map(bulk)).collect()
-}
-
 fn commands(lines: &[&str]) -> Vec<u8> {
-    lines.iter().flat_map(|line| encoded(&line.split(' ').map(str::as_bytes).collect::<Vec<_>>())).collect()
+    lines.iter().flat_map(|line| encoded(&line.split(' ').collect::<Vec<_>>())).collect()
 }
 
 fn folder(files: &[(&str, &[u8])]) -> Result<Server, String> {
@@ -81,8 +76,8 @@ fn nothing_is_skipped_in_silence() {
 fn scripts_and_libraries_follow_their_commands() {
     let [a, b, c] = ["a", "b", "c"].map(|name| format!("#!lua name={name}\n").into_bytes());
     let bytes = [
-        encoded(&[b"function", b"load", &a]),
-        encoded(&[b"FUNCTION", b"RESTORE", &payload::of_libraries([&b, &c]), b"flush"]),
+        encoded(&[&b"function"[..], b"load", &a]),
+        encoded(&[&b"FUNCTION"[..], b"RESTORE", &payload::of_libraries([&b, &c]), b"flush"]),
         commands(&["function delete b", "script load old", "script flush", "SCRIPT LOAD new"]),
     ];
     let code = Server::import_bytes(&bytes.concat()).unwrap().0.loaded.code;
