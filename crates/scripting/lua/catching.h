@@ -16,7 +16,7 @@ static int guarded_resume(lua_State *L, lua_State *coroutine, int arguments) {
 }
 
 static int guarded_setmetatable(lua_State *L, int index) {
-  writable(L, hvalue(index2adr(L, index)));
+  if (lua_istable(L, index)) writable(L, hvalue(index2adr(L, index)));
   /* What a weak table holds depends on when the collector runs. */
   if (ttistable(L->top - 1) && !ttisnil(luaH_getstr(hvalue(L->top - 1), G(L)->tmname[TM_MODE])))
     shared(L)->is_unrepeatable = 1;

@@ -9,7 +9,9 @@ local function show(value, depth)
   if kind ~= 'table' or depth == 0 then return kind end
   if getmetatable(value) then return 'object ' .. show(rawget(value, 'id'), 0) end
   local parts = {#value}
-  for key, item in pairs(value) do parts[#parts + 1] = show(key, 0) .. '=' .. show(item, depth - 1) end
+  for key, item in pairs(value) do
+    parts[#parts + 1] = show(key, 0) .. '=' .. show(item, #parts < 5 and depth - 1 or 0)
+  end
   return '{' .. table.concat(parts, ' ') .. '}'
 end
 
