@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::sys::{Slot, Table};
-use super::{Frame, Name, Raise};
+use super::{Frame, Name, Raise, grown_len};
 
 /// A string or a table of more than this is checked against the quota before it is made.
 const UNCHECKED_BYTES: usize = 4096;
@@ -64,11 +64,11 @@ impl Frame<'_> {
         strings: &[&[u8]],
         keep: impl FnOnce(&mut Self, Slot),
     ) -> Result<(), Raise> {
-        let heap = self.heap();
-        if size_of_val(strings) > UNCHECKED_BYTES {
-            self.check_memory(size_of_val(strings))?;
+        let (heap, slots) = (self.heap(), grown_len(strings.len()));
+        if slots * size_of::<Slot>() > UNCHECKED_BYTES {
+            self.check_memory(slots * size_of::<Slot>())?;
         }
-        let table = heap.new_table(strings.len(), 0);
+        let table = heap.new_table(slots, 0);
         keep(self, Slot::of(table));
         for (offset, string) in strings.iter().enumerate() {
             if string.len() > UNCHECKED_BYTES {

@@ -16,6 +16,13 @@ const MAX_ARRAY_LEN: usize = 1 << 26;
 /// A table of up to this many fields is doubled with no census of its keys.
 const MAX_DOUBLED_NODES: usize = 64;
 
+/// The slots of an array that has grown to `len` items, one at a time, as those that Redis gives a script have.
+/// `#` can tell once there is a hole.
+#[inline]
+pub(crate) fn grown_len(len: usize) -> usize {
+    if len == 0 { 0 } else { len.next_power_of_two() }
+}
+
 impl Table {
     /// The place of item `position`, if it is in the array part.
     #[inline]
@@ -203,7 +210,7 @@ impl Heap {
                 && (0..len).all(|offset| !(*(*table).array.add(offset)).is_nil())
             {
                 // A rehash would take a full array to the next power of two.
-                self.grow_array(table, (len + 1).next_power_of_two());
+                self.grow_array(table, grown_len(len + 1));
                 return (*table).array.add(len);
             }
             sys::moonshard_add_key(self.thread, table, &key)

@@ -36,6 +36,7 @@ pub(crate) use calls::{Native, Raise, natives};
 pub(crate) use frame::{Frame, Index, Value};
 pub(crate) use inspect::Activation;
 pub(crate) use interpreter::Callee;
+pub(crate) use layout::grown_len;
 pub(crate) use meter::{Collector, steps_for};
 pub(crate) use names::Name;
 pub(crate) use state::{Anchor, Lifetime, State};

@@ -37,7 +37,9 @@ pub(super) fn acl_check_cmd(frame: &mut Frame<'_>) -> Result<usize, Raise> {
 /// Pushes the command's reply, and returns false if that is an error.
 #[inline(always)]
 fn run_command(frame: &mut Frame<'_>) -> Result<bool, Raise> {
+    let mut has_run = false;
     let outcome = with_command(frame, |frame, args| {
+        has_run = true;
         frame.with_host(|host, stack| {
             let mut reply = LuaReply::new(stack);
             host.call(args, &mut reply).map(|()| (reply.is_error(), reply.is_over_quota()))
@@ -53,6 +55,11 @@ fn run_command(frame: &mut Frame<'_>) -> Result<bool, Raise> {
             true
         }
     };
+    if is_error && has_run {
+        // Only Redis has a use for this field, but scripts can see it.
+        frame.push_boolean(true);
+        frame.set_field(-2, "ignore_error_stats_update")?;
+    }
     frame.count_pending();
     frame.check_memory(0)?;
     frame.charge(COMMAND_STEPS)?;

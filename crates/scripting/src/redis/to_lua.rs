@@ -7,7 +7,7 @@ use resp::number::DoubleText;
 use resp::{Protocol, Reply};
 use smallvec::SmallVec;
 
-use crate::lua::{Frame, Name, Value};
+use crate::lua::{Frame, Name, Value, grown_len};
 
 /// The most items that an array is sized for on the strength of its header.
 const MAX_PRESIZED_ITEMS: usize = 1 << 14;
@@ -160,8 +160,12 @@ impl LuaReply {
     }
 
     fn aggregate(&mut self, kind: Kind, expected: usize) {
-        // A map is not presized, since that would change the order of `pairs`.
-        let items = if let Kind::Array = kind { expected.min(MAX_PRESIZED_ITEMS) } else { 0 };
+        // A map is not presized, since that would change the order of `pairs`. Nor is an array that may hold
+        // nils, since that would change its length.
+        let items = match (kind, self.protocol) {
+            (Kind::Array, Protocol::Resp2) => grown_len(expected.min(MAX_PRESIZED_ITEMS)),
+            _ => 0,
+        };
         if expected == 0 {
             self.value(0, |frame| {
                 frame.push_table(0, 0);
