@@ -9,6 +9,7 @@ use crate::harness::{Daemon, wait_for};
 use crate::probes::{Probe, assert_has, http_get, http_get_with, key_on, spinning_on, text};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/monitoring.md");
+const GRAFANA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../grafana");
 const TABLE_HEAD: &str = "| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n";
 
 struct Scrape(String);
@@ -71,6 +72,36 @@ fn requests_errors_and_scripts_are_counted() {
     let at_start = at_start.series();
     assert!(scrape.series().keys().all(|name| at_start.contains_key(name) || name.contains(&named)));
     wait_for("Lua memory", || (Scrape::of(&daemon).sum("shard_lua_memory_bytes", "") > 0.0).then_some(()));
+}
+
+/// Without `moonshard_`.
+fn metrics_in_alerts_and_dashboards() -> BTreeSet<String> {
+    let files = ["alerts.yml", "dashboards/daemon.json", "dashboards/scripts.json", "dashboards/tenant.json"];
+    let text = files.map(|file| std::fs::read_to_string(format!("{GRAFANA}/{file}")).unwrap()).concat();
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    words.filter_map(|word| word.strip_prefix("moonshard_")).map(String::from).collect()
+}
+
+#[test]
+fn all_that_alerts_and_dashboards_ask_for_is_there_from_the_start() {
+    let wanted = metrics_in_alerts_and_dashboards();
+    assert!(wanted.len() > 50);
+    for journal in ["yes", "no"] {
+        let daemon = Daemon::start(&["--shards", "2", "--appendonly", journal]);
+        let fresh_daemon = Scrape::of(&daemon);
+        daemon.connect().run(&["TENANT CREATE acme"]);
+        let fresh_tenant = Scrape::of(&daemon);
+        for metric in &wanted {
+            let is_by_tenant = fresh_daemon.0.contains(&format!("moonshard_{metric}{{tenant="));
+            let sums = [(&fresh_daemon, "default"), (&fresh_tenant, "acme")]
+                .map(|(scrape, tenant)| scrape.sum(metric, if is_by_tenant { tenant } else { "" }));
+            // Housekeeping takes CPU time.
+            let is_count = metric.ends_with("_total") && metric != "cpu_seconds_total";
+            if is_by_tenant && (is_count || metric.starts_with("script_")) {
+                assert_eq!(sums, [0.0; 2], "{metric}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -200,7 +231,6 @@ fn table(scrape: &Scrape) -> String {
 #[test]
 fn the_table_of_metrics_is_current() {
     let daemon = Daemon::with_shards(1);
-    let _spinner = spinning_on(&daemon, "k");
     let kept = std::fs::read_to_string(PAGE).unwrap();
     let (before, rest) = kept.split_once(TABLE_HEAD).unwrap();
     let after: String = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();

@@ -32,18 +32,26 @@ pub(super) fn write(
     for (identity, counts) in busiest.named() {
         write_counts(labelled(page, tenant, identity), counts);
     }
-    let labels = [("tenant", tenant.name()), ("script", "other"), ("name", "all other scripts")];
-    write_counts(page.labelled(&labels), busiest.rest());
+    write_counts(labelled_as_rest(page, tenant), busiest.rest());
 }
 
+/// The series of the rest is always there. It has the age of code that is only being loaded, which has no name yet.
 pub(super) fn write_oldest_run(page: &mut Page, tenant: &Tenant, runs: &[RunningScript]) {
-    if let Some((digest, run)) = runs.iter().find_map(|run| Some((run.digest?, run))) {
-        labelled(page, tenant, &Identity::new(digest, run.name.clone())).gauge(
+    let write_age = |mut series: Series<'_>, run: Option<&RunningScript>| {
+        series.gauge(
             "moonshard_script_running_age_seconds",
-            run.age.as_secs_f64(),
-            "The age of the tenant's oldest running script. It is absent while none runs.",
+            run.map_or(0.0, |run| run.age.as_secs_f64()),
+            "The age of the tenant's oldest running script. While none runs, there is only other, at 0.",
         );
+    };
+    if let Some((digest, run)) = runs.iter().find_map(|run| Some((run.digest?, run))) {
+        write_age(labelled(page, tenant, &Identity::new(digest, run.name.clone())), Some(run));
     }
+    write_age(labelled_as_rest(page, tenant), runs.iter().find(|run| run.digest.is_none()));
+}
+
+fn labelled_as_rest<'a>(page: &'a mut Page, tenant: &Tenant) -> Series<'a> {
+    page.labelled(&[("tenant", tenant.name()), ("script", "other"), ("name", "all other scripts")])
 }
 
 fn labelled<'a>(page: &'a mut Page, tenant: &Tenant, identity: &Identity) -> Series<'a> {
