@@ -116,3 +116,31 @@ fn end_quietly_on_closed_pipe() {
     // SAFETY: the default action runs none of our code, and there was no handler to lose.
     _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use nix::sys::resource::{Resource, setrlimit};
+
+    use super::*;
+
+    /// Tests are built to unwind. This one runs itself again, as the process that is to end.
+    #[test]
+    fn a_panic_on_any_thread_is_reported_and_ends_the_process() {
+        const IS_CHILD: &str = "MOONSHARD_TEST_PANICS";
+        if std::env::var_os(IS_CHILD).is_some() {
+            setrlimit(Resource::RLIMIT_CORE, 0, 0).unwrap();
+            abort_on_panic();
+            _ = std::thread::spawn(|| panic!("a bug on a shard")).join();
+            return;
+        }
+        let child = std::process::Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
+            .envs([(IS_CHILD, "1"), ("RUST_BACKTRACE", "0")])
+            .output()
+            .unwrap();
+        assert_eq!(child.status.signal(), Some(Signal::SIGABRT as i32));
+        assert!(String::from_utf8_lossy(&child.stderr).contains("a bug on a shard"));
+    }
+}
