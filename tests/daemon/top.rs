@@ -4,6 +4,7 @@ use std::process::Output;
 
 use testkit::{Client, Endpoint};
 
+use crate::certificates::Authority;
 use crate::harness::{Daemon, moonshard};
 use crate::probes::{KILLED, Probe, assert_has, text};
 
@@ -71,4 +72,29 @@ fn a_mistake_gets_one_line_without_the_password() {
         assert_has(&output, cause);
         assert!(status == Some(1) && output.lines().count() == 1 && !output.contains("hunter2"), "{output}");
     }
+}
+
+#[test]
+fn it_connects_over_tls_and_checks_the_daemon() {
+    let (ours, foreign) = (Authority::new(), Authority::new());
+    let (daemon, port) = ours.daemon(&["--shards", "1"]);
+    let flag = |authority: &Authority, name| format!("--{name} {}", authority.path(name));
+    let (trust, certificate) = (flag(&ours, "tls-ca-cert-file"), flag(&ours, "tls-cert-file"));
+    let identity = format!("{certificate} {}", flag(&ours, "tls-key-file"));
+    let url = format!("rediss://127.0.0.1:{port}");
+    for (words, code, part) in [
+        (format!("{url} {trust} {identity}"), 0, "Tenants (1)"),
+        (format!("--port {port} {trust} {identity}"), 0, "Tenants (1)"),
+        (format!("{url} {trust}"), 1, "127.0.0.1"),
+        (format!("{url} {} {identity}", flag(&foreign, "tls-ca-cert-file")), 1, "invalid peer certificate"),
+        (format!("--port {port} --tls"), 1, "certificate"),
+        (format!("{url} {certificate} {}", flag(&foreign, "tls-key-file")), 2, "cannot be used with"),
+        (format!("{url} --tls-ca-cert-file missing.pem"), 2, "tls-ca-cert-file: missing.pem: No such file"),
+    ] {
+        let (status, output) = top(&words);
+        assert_eq!(status, Some(code), "{words}: {output}");
+        assert_has(&output, part);
+    }
+    daemon.connect().check("CONFIG SET tls-auth-clients no", "+OK");
+    assert_has(&top(&format!("{url} {trust}")).1, "Tenants (1)");
 }

@@ -1,13 +1,20 @@
 //! The connection to the daemon, which is made again after a failure.
 
+use std::error::Error;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ArgMatches;
-use redis::{Client, Cmd, Connection, FromRedisValue, IntoConnectionInfo, RedisResult};
+use redis::{
+    Client, ClientTlsConfig, Cmd, Connection, ConnectionAddr, FromRedisValue, IntoConnectionInfo,
+    RedisResult, TlsCertificates,
+};
 
 use super::PASSWORD_VARIABLE;
 use super::sample::Record;
 use super::state::Victim;
+use crate::config::ConfigError;
+use crate::transport::tls::{File, identity};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -17,7 +24,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(matches: &ArgMatches) -> Result<Self, String> {
+    pub(super) fn new(matches: &ArgMatches) -> Result<Self, Box<dyn Error>> {
         let text = |name| matches.get_one::<String>(name).cloned();
         let port: u16 = *matches.get_one("port").expect("it has a default");
         let target = match text("url") {
@@ -35,7 +42,17 @@ impl Link {
         if let Some(password) = text("password").or_else(inherited).or_else(empty) {
             login = login.set_password(password);
         }
-        let client = Client::open(target.set_redis_settings(login)).map_err(|error| error.to_string())?;
+        let (target, certificates) = (target.set_redis_settings(login), certificates(matches)?);
+        let wants_tls =
+            matches.get_flag("tls") || certificates.root_cert.is_some() || certificates.client_tls.is_some();
+        let client = match target.addr().clone() {
+            ConnectionAddr::Tcp(host, port) if wants_tls => {
+                let address = ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None };
+                Client::build_with_tls(target.set_addr(address), certificates)
+            }
+            ConnectionAddr::TcpTls { .. } => Client::build_with_tls(target, certificates),
+            _ => Client::open(target),
+        }?;
         Ok(Self { client, connection: None })
     }
 
@@ -72,4 +89,20 @@ impl Link {
         self.connection = Some(connection);
         Ok(reply)
     }
+}
+
+/// The files go through the daemon's own checks first, whose errors name the flag and quote no secret.
+fn certificates(matches: &ArgMatches) -> Result<TlsCertificates, ConfigError> {
+    const NEED: &str = "for TLS";
+    let file = |name| File(name, matches.get_one(name).map_or(Path::new(""), PathBuf::as_path));
+    let [authorities, chain, key] = ["tls-ca-cert-file", "tls-cert-file", "tls-key-file"].map(file);
+    let read_authorities = || authorities.authorities(NEED).and_then(|_| authorities.read(NEED));
+    let read_identity = || {
+        identity(chain, key)?;
+        Ok(ClientTlsConfig { client_cert: chain.read(NEED)?, client_key: key.read(NEED)? })
+    };
+    Ok(TlsCertificates {
+        root_cert: authorities.is_given().then(read_authorities).transpose()?,
+        client_tls: chain.is_given().then(read_identity).transpose()?,
+    })
 }

@@ -8,6 +8,7 @@ mod units;
 
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -24,10 +25,12 @@ const EXAMPLES: &str = "\
 Examples:
   moonshard top
   moonshard top redis://acme:change-me@127.0.0.1:6379
+  moonshard top rediss://db1:6380 --tls-ca-cert-file ca.crt --tls-cert-file ops.crt --tls-key-file ops.key
   MOONSHARD_PASSWORD=change-me moonshard top --port 6380 --user ops --once";
 
 pub(crate) fn command() -> Command {
     let option = |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value);
+    let file = |name| option(name, "FILE").value_parser(value_parser!(PathBuf));
     Command::new("top")
         .about("Watch tenants, shards and scripts, and kill a script. An operator sees every tenant")
         .after_help(EXAMPLES)
@@ -35,7 +38,7 @@ pub(crate) fn command() -> Command {
             Arg::new("url")
                 .value_name("URL")
                 .conflicts_with_all(["host", "port"])
-                .help("redis://[USER:PASSWORD@]HOST[:PORT]"),
+                .help("redis://[USER:PASSWORD@]HOST[:PORT], or rediss:// for TLS"),
             option("host", "HOST").default_value("127.0.0.1").help("The daemon's address"),
             option("port", "PORT")
                 .short('p')
@@ -44,6 +47,14 @@ pub(crate) fn command() -> Command {
                 .help("Its RESP port"),
             option("user", "NAME").help("The user to log in as"),
             option("password", "PASSWORD").help(format!("Its password. {PASSWORD_VARIABLE} is safer")),
+            Arg::new("tls")
+                .long("tls")
+                .action(ArgAction::SetTrue)
+                .help("Connect with TLS. Each of the three files below implies it"),
+            file("tls-ca-cert-file")
+                .help("Whose certificates to accept, in place of the system's authorities"),
+            file("tls-cert-file").requires("tls-key-file").help("A certificate to show the daemon"),
+            file("tls-key-file").requires("tls-cert-file").help("Its key"),
             option("interval", "TIME")
                 .default_value("1s")
                 .value_parser(interval)

@@ -150,7 +150,7 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, ConfigError> {
+pub(crate) fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, ConfigError> {
     let certificates = chain.certificates("for TLS")?;
     // The parser's own error may quote a line of the secret.
     let secret = PrivateKeyDer::from_pem_slice(&key.read("for TLS")?)
@@ -162,10 +162,10 @@ fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, Con
 
 /// A setting's name, and the path that it gives.
 #[derive(Clone, Copy)]
-struct File<'a>(&'static str, &'a Path);
+pub(crate) struct File<'a>(pub(crate) &'static str, pub(crate) &'a Path);
 
 impl File<'_> {
-    fn is_given(self) -> bool {
+    pub(crate) fn is_given(self) -> bool {
         !self.1.as_os_str().is_empty()
     }
 
@@ -174,7 +174,7 @@ impl File<'_> {
     }
 
     /// `need` says when the setting must be given.
-    fn read(self, need: &str) -> Result<Vec<u8>, ConfigError> {
+    pub(crate) fn read(self, need: &str) -> Result<Vec<u8>, ConfigError> {
         if !self.is_given() {
             return Err(ConfigError { place: self.0.into(), problem: format!("it must be set {need}") });
         }
@@ -190,7 +190,7 @@ impl File<'_> {
         all.ok().filter(|all| !all.is_empty()).ok_or_else(|| self.error("it holds no certificate in PEM"))
     }
 
-    fn authorities(self, need: &str) -> Result<Arc<RootCertStore>, ConfigError> {
+    pub(crate) fn authorities(self, need: &str) -> Result<Arc<RootCertStore>, ConfigError> {
         let mut store = RootCertStore::empty();
         for certificate in self.certificates(need)? {
             store.add(certificate).map_err(|problem| self.error(problem))?;
