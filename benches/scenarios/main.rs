@@ -4,12 +4,14 @@
 //! and `redis-benchmark` are found on the `PATH`. `MOONSHARD` names another build to measure.
 
 mod bullmq;
+mod chart;
 mod families;
 mod latency;
 mod load;
 mod memory;
 mod persistence;
 mod replication;
+mod replier;
 mod report;
 mod scale;
 mod scrapes;
@@ -25,7 +27,8 @@ type Scenario = fn(&[String]);
 
 const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("workloads", "the scripts in benches/workloads, pipelined", workloads::pipelined),
-    ("unpipelined", "the same, and GET and SET, with no pipeline", workloads::unpipelined),
+    ("unpipelined", "the same with no pipeline, beside a server that only replies", workloads::unpipelined),
+    ("unseen", "the scripts in benches/unseen, which nothing is tuned for, pipelined", workloads::unseen),
     ("families", "plain commands on 10, 10,000 and 1,000,000 elements", families::run),
     ("bullmq", "BullMQ adding and processing jobs", bullmq::run),
     ("latency", "round trips on one connection", latency::run),
@@ -44,6 +47,8 @@ const SCENARIOS: &[(&str, &str, Scenario)] = &[
     ("loading", "a start on ten million keys, or as many as given", persistence::loading),
     ("snapshot", "latency and memory while a snapshot is taken under writes", persistence::snapshot),
     ("soak", "polite and hostile tenants and a replica, for 1,800 seconds or as many as given", soak::run),
+    ("chart", "draws docs/speed.svg from the tables in docs/performance.md", chart::run),
+    (replier::NAME, "serves +OK on --port, for unpipelined", replier::serve),
 ];
 
 fn main() {

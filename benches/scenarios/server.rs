@@ -17,6 +17,8 @@ pub enum Product {
     Moonshard,
     Redis,
     Valkey,
+    /// Answers `+OK` to anything.
+    Replier,
 }
 
 impl Product {
@@ -24,10 +26,12 @@ impl Product {
 
     fn command(self) -> Command {
         let ours = std::env::var("MOONSHARD").unwrap_or(env!("CARGO_BIN_EXE_moonshard").into());
+        let runner = std::env::current_exe().unwrap().display().to_string();
         let (program, flags): (_, &[_]) = match self {
             Self::Moonshard => (ours.as_str(), &["--metrics-port", "0"]),
             Self::Redis => ("redis-server", &["--bind", "127.0.0.1", "--save", ""]),
             Self::Valkey => ("valkey-server", &["--bind", "127.0.0.1", "--save", ""]),
+            Self::Replier => (runner.as_str(), &[crate::replier::NAME]),
         };
         let mut command = Command::new(program);
         command.args(flags);
