@@ -26,6 +26,9 @@ end
 local function burn()
   fuel = fuel - 1
   if fuel < 0 then error('no fuel', 0) end
+  -- At the very limit of nested calls, only Redis needs one more for `pairs`.
+  local answer = select(-1, pcall(pcall, pcall, pcall, pcall, pcall, pcall, pcall, type, 0))
+  if answer ~= 'number' then error('too deep', 0) end
 end
 
 local function pass(...) return ... end
