@@ -21,7 +21,15 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
     (
         "keyspace",
         "'SET', 'k' .. n, 'v'",
-        &["EXISTS k?", "PEXPIRE k? 999999", "COPY k? k REPLACE", "SCAN 0 COUNT 100", "RANDOMKEY", "KEYS *99"],
+        &[
+            "EXISTS k?",
+            "PEXPIRE k? 999999",
+            "COPY k? k REPLACE",
+            "SCAN 0",
+            "SCAN 0 COUNT 100",
+            "RANDOMKEY",
+            "KEYS *99",
+        ],
     ),
     (
         "bitmap",
@@ -31,7 +39,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
     (
         "hash",
         "'HSET', 'k', n, 'value'",
-        &["HGET k ?", "HSET k ? value", "HMGET k ? ? ? ?", "HSCAN k 0 COUNT 100", "HGETALL k"],
+        &["HGET k ?", "HSET k ? value", "HMGET k ? ? ? ?", "HSCAN k 0", "HSCAN k 0 COUNT 100", "HGETALL k"],
     ),
     (
         "list",
@@ -41,7 +49,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
     (
         "set",
         "'SADD', 'k', 'm' .. n",
-        &["SISMEMBER k m?", "SADD k m?", "SRANDMEMBER k", "SINTERCARD 2 k twin", "SMEMBERS k"],
+        &["SISMEMBER k m?", "SADD k m?", "SRANDMEMBER k", "SSCAN k 0", "SINTERCARD 2 k twin", "SMEMBERS k"],
     ),
     (
         "zset",
@@ -51,6 +59,7 @@ const FAMILIES: [(&str, &str, &[&str]); 10] = [
             "ZADD k ? ?",
             "ZRANK k ?",
             "ZRANGEBYSCORE k ? +inf LIMIT 0 10",
+            "ZSCAN k 0",
             "ZUNIONSTORE out 2 k twin",
         ],
     ),

@@ -1,4 +1,6 @@
 //! Resident memory for each key or element, and how much comes back after deletion.
+//!
+//! Each product has its default settings, so only moonshard keeps a journal.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -6,15 +8,18 @@ use std::time::Duration;
 use testkit::Endpoint;
 
 use crate::report::is_picked;
-use crate::server::{NO_JOURNAL, Product, Server};
+use crate::server::{Product, Server};
 
 const COUNT: usize = 1_000_000;
 
 /// The Lua arguments that add item `i`, which is `n` when padded to twelve digits.
-const SHAPES: [(&str, &str); 8] = [
+const SHAPES: [(&str, &str); 11] = [
     ("counters with an expiry", "'SET', 'rate:' .. n, i % 100, 'EX', 3600"),
     ("locks with an expiry", "'SET', 'lock:' .. n, 'owner-0123456789a-' .. n, 'EX', 3600"),
     ("two-field hashes", "'HSET', 'tb:' .. n, 'tokens', i % 100, 'at', 1700000000000 + i"),
+    ("counters, short keys", "'SET', 'c:' .. i, i, 'EX', 3600"),
+    ("locks, long keys", "'SET', 'lock:tenant:42:resource:' .. n, 'owner-0123456789a-' .. n, 'EX', 3600"),
+    ("two-field hashes of text", "'HSET', 'user:' .. i, 'name', 'n' .. i, 'mail', 'x@example'"),
     ("one list", "'RPUSH', 'k', 'job:' .. n"),
     ("one set", "'SADD', 'k', 'member:' .. n"),
     ("one hash", "'HSET', 'k', 'field:' .. n, i"),
@@ -29,7 +34,7 @@ pub fn run(filters: &[String]) {
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for (name, add) in SHAPES.into_iter().filter(|(name, _)| is_picked(filters, name)) {
         let [(server, before, ours), (.., redis), (.., valkey)] = Product::ALL.map(|product| {
-            let server = Server::start(product, NO_JOURNAL);
+            let server = Server::start(product, &[]);
             let before = settled_bytes(&server);
             server.fill(add, COUNT);
             let each = (settled_bytes(&server) - before) / COUNT as f64;

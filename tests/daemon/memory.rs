@@ -86,3 +86,22 @@ fn keys_and_fields_that_nobody_touches_expire_in_the_background() {
     wait_for("every key to go", || (!client.ask("INFO keyspace").contains("keys=")).then_some(()));
     assert!(client.figure("expired_keys") >= 5000);
 }
+
+#[test]
+fn what_is_resident_follows_what_is_counted_up_and_down() {
+    const FILL: &str =
+        "for i = 1, 100 do redis.call('SET', ARGV[1] .. ':' .. i, string.rep('x', 1000 + i)) end";
+    let daemon = Daemon::start(&["--shards", "2", "--appendonly", "no"]);
+    let mut client = daemon.connect();
+    let idle = client.figure("used_memory_rss");
+    (0..500).for_each(|batch| assert!(!client.query(&format!("EVAL \"{FILL}\" 0 {batch}")).is_error()));
+    let counted = client.figure("used_memory");
+    let mut await_growth_in = |command, bytes: std::ops::Range<usize>| {
+        client.run(&[command]);
+        wait_for(command, || {
+            bytes.contains(&client.figure("used_memory_rss").saturating_sub(idle)).then_some(())
+        });
+    };
+    await_growth_in("PING", counted * 9 / 10..counted * 12 / 10);
+    await_growth_in("FLUSHALL", 0..counted / 5);
+}

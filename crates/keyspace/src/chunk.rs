@@ -65,6 +65,13 @@ impl Limit {
         }
     }
 
+    /// A page of the allocator holds nine blocks of 7 KB, but beside its header only seven of 8 KB.
+    #[inline]
+    pub(crate) fn filling_pages(self) -> Self {
+        let eighths = if self.allocation_bytes <= 8192 { 7 } else { 8 };
+        Self { allocation_bytes: self.allocation_bytes / 8 * eighths, ..self }
+    }
+
     #[inline]
     pub(crate) fn allows(self, elements: usize, bytes: usize) -> bool {
         elements <= self.elements as usize && bytes + COUNTER_BYTES <= self.allocation_bytes as usize

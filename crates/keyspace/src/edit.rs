@@ -132,8 +132,15 @@ impl<'a> Edit<'a> {
     /// Replaces a range of [`Self::bytes`]. The key must exist.
     #[inline]
     pub(crate) fn splice(&mut self, range: Range<usize>, new: &[u8]) {
-        let (site, key) = (self.site, self.key);
-        self.update(|record, log| {
+        let (site, key, place) = (self.site, self.key, self.place.expect("the key exists"));
+        let (table, log) = self.parts();
+        if range.len() == new.len()
+            && let Some(bytes) = table.plain_bytes_mut(place)
+        {
+            log.push_spliced(site, key, range.clone(), &bytes[range.clone()]);
+            return bytes[range].copy_from_slice(new);
+        }
+        table.update(place, |record| {
             log.push_spliced(site, key, range.start..range.start + new.len(), &record.bytes()[range.clone()]);
             record.splice(range, new);
         });

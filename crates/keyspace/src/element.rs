@@ -60,14 +60,41 @@ pub(crate) fn encode_verbatim(out: &mut Scratch, bytes: &[u8]) {
     }
 }
 
-/// What lies between an encoding's header and its mirror image.
+/// Appends an element without its mirrored header, where it is only ever read from the front.
 #[inline]
-pub(crate) fn verbatim(encoding: &[u8]) -> &[u8] {
-    let header_len = match encoding[0] {
+pub(crate) fn encode_unmirrored(out: &mut Scratch, text: &[u8]) {
+    let start = out.len();
+    encode(out, text);
+    out.truncate(out.len() - mirror_len(out[start]));
+}
+
+/// Reads what [`encode_unmirrored`] wrote, and moves past it.
+#[inline]
+pub(crate) fn take_unmirrored<'a>(bytes: &mut &'a [u8]) -> Element<'a> {
+    let (tag, len) = (bytes[0], encoded_len(|index| bytes[index]));
+    let (element, rest) = bytes.split_at(len - mirror_len(tag));
+    *bytes = rest;
+    Element::from_parts(tag, || &element[header_len(tag)..])
+}
+
+#[inline]
+fn header_len(tag: u8) -> usize {
+    match tag {
         ..MEDIUM => 1,
         MEDIUM..LONG => 2,
         LONG.. => 5,
-    };
+    }
+}
+
+#[inline]
+fn mirror_len(tag: u8) -> usize {
+    if (TINY..MEDIUM).contains(&tag) { 0 } else { header_len(tag) }
+}
+
+/// What lies between an encoding's header and its mirror image.
+#[inline]
+pub(crate) fn verbatim(encoding: &[u8]) -> &[u8] {
+    let header_len = header_len(encoding[0]);
     &encoding[header_len..encoding.len() - header_len]
 }
 
@@ -138,15 +165,19 @@ pub enum Element<'a> {
 impl<'a> Element<'a> {
     #[inline]
     pub(crate) fn decode(encoding: &'a [u8]) -> Self {
-        match encoding[0] {
+        Self::from_parts(encoding[0], || verbatim(encoding))
+    }
+
+    #[inline]
+    fn from_parts(tag: u8, body: impl FnOnce() -> &'a [u8]) -> Self {
+        match tag {
             INTEGER..TINY => {
-                let sign = i64::from(encoding[encoding.len() - 2] as i8 >> 7);
-                Self::integer(
-                    verbatim(encoding).iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)),
-                )
+                let body = body();
+                let sign = i64::from(body[body.len() - 1] as i8 >> 7);
+                Self::integer(body.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
             }
-            tag @ TINY..MEDIUM => Self::integer((tag - TINY).into()),
-            _ => Self::Stored(verbatim(encoding)),
+            TINY..MEDIUM => Self::integer((tag - TINY).into()),
+            _ => Self::Stored(body()),
         }
     }
 
@@ -194,5 +225,10 @@ mod tests {
         let decoded = Encodings(&bytes).map(|encoding| Element::decode(encoding).to_vec());
         assert!(decoded.clone().eq(texts.iter().map(String::as_bytes)));
         assert!(decoded.rev().eq(texts.iter().rev().map(String::as_bytes)));
+
+        let mut bytes = Scratch::new();
+        texts.iter().for_each(|text| encode_unmirrored(&mut bytes, text.as_bytes()));
+        let mut rest = &bytes[..];
+        assert!(texts.iter().all(|text| *take_unmirrored(&mut rest) == *text.as_bytes()) && rest.is_empty());
     }
 }

@@ -1,12 +1,13 @@
 //! The commands that go through, empty or swap whole databases. They hold every slice.
 
 use keyspace::{DATABASES, Record};
+use smallvec::SmallVec;
 
 use crate::parse::parse_database;
 use crate::prelude::*;
 use crate::scan::{ScanOptions, name_matches, parse_cursor, start_page};
 
-fn reply_each(db: &Db, keys: Vec<&[u8]>, out: &mut impl Reply) {
+fn reply_each(db: &Db, keys: &[&[u8]], out: &mut impl Reply) {
     for key in keys {
         out.bulk(key);
         db.pace(1);
@@ -16,13 +17,13 @@ fn reply_each(db: &Db, keys: Vec<&[u8]>, out: &mut impl Reply) {
 pub(super) fn keys(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let keys: Vec<_> = db.records().map(Record::key).filter(|key| name_matches(db, args[1], key)).collect();
     out.array(keys.len());
-    reply_each(db, keys, out);
+    reply_each(db, &keys, out);
     Ok(())
 }
 
 pub(super) fn scan(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let (cursor, options) = (parse_cursor(args[1])?, ScanOptions::parse(&args[2..], None)?);
-    let mut keys = Vec::new();
+    let mut keys = SmallVec::<[&[u8]; 32]>::new();
     let next_cursor = db.scan(cursor, options.count, |record| {
         if options.type_name.is_none_or(|name| is(name, record.kind().name()))
             && options.accepts(db, record.key())
@@ -31,7 +32,7 @@ pub(super) fn scan(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome
         }
     });
     start_page(out, next_cursor, keys.len());
-    reply_each(db, keys, out);
+    reply_each(db, &keys, out);
     Ok(())
 }
 

@@ -55,6 +55,12 @@ impl Chunks {
         self.chunks.len() == 1 && self.chunks[0].admits(Run::default(), self.limit)
     }
 
+    /// A short list keeps to the setting exactly, since its encoding shows it.
+    #[inline]
+    fn growth_limit(&self) -> Limit {
+        if self.chunks.len() > 2 { self.limit.filling_pages() } else { self.limit }
+    }
+
     /// The chunk that holds the element at `index`, and the element's index in it.
     #[inline]
     fn locate(&self, index: usize) -> (usize, usize) {
@@ -110,9 +116,9 @@ impl Chunks {
     /// Joins the chunk at `position` to the one before it, if they fit in one.
     fn merge(&mut self, position: usize) {
         if (1..self.chunks.len()).contains(&position)
-            && self.chunks[position - 1].admits(self.chunks[position].run(), self.limit)
+            && self.chunks[position - 1].admits(self.chunks[position].run(), self.growth_limit())
         {
-            let (next, limit) = (self.chunks.unlink(position..position + 1), self.limit);
+            let (limit, next) = (self.growth_limit(), self.chunks.unlink(position..position + 1));
             self.chunks.update(position - 1, |chunk| chunk.insert(chunk.len(), next[0].run(), limit));
         }
     }
@@ -120,7 +126,7 @@ impl Chunks {
     /// Inserts a run that is one element, or no larger than a chunk.
     #[inline]
     pub(super) fn insert(&mut self, index: usize, run: Run<'_>) {
-        let limit = self.limit;
+        let limit = self.growth_limit();
         let (position, offset) = match index.checked_sub(1).map(|previous| self.locate(previous)) {
             Some((position, offset)) => (position, offset + 1),
             None => (0, 0),

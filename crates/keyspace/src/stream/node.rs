@@ -1,6 +1,6 @@
 //! Consecutive entries of a stream, which share the field names of the first.
 //!
-//! Each entry is one element of a [`Chunk`], and holds three varints and then elements of its own:
+//! Each entry is one element of a [`Chunk`], and holds three varints and then unmirrored elements:
 //!
 //! ```text
 //! fields * 2 + has own names | ms after the base | seq (after the base's, in the same ms) | [name] value ...
@@ -10,7 +10,7 @@ use triomphe::Arc;
 
 use super::id::StreamId;
 use crate::chunk::{Chunk, Limit, Run};
-use crate::element::{self, Element, Encodings};
+use crate::element::{self, Element, Encodings, take_unmirrored};
 use crate::packed::{self, Scratch};
 use crate::settings::Settings;
 use crate::tallied::Part;
@@ -77,7 +77,7 @@ impl Node {
             Some(previous) if previous.has_names_of(fields) => previous.names.clone(),
             _ => {
                 let mut names = Scratch::new();
-                fields.iter().step_by(2).for_each(|name| element::encode(&mut names, name));
+                fields.iter().step_by(2).for_each(|name| element::encode_unmirrored(&mut names, name));
                 Arc::from(&*names)
             }
         };
@@ -92,9 +92,9 @@ impl Node {
 
     #[inline]
     fn has_names_of(&self, fields: &[&[u8]]) -> bool {
-        let mut names = Encodings(&self.names);
-        let is_next = |name: &&[u8]| names.next().is_some_and(|own| *Element::decode(own) == **name);
-        fields.iter().step_by(2).all(is_next) && names.0.is_empty()
+        let mut names = &*self.names;
+        let is_next = |name: &&[u8]| !names.is_empty() && *take_unmirrored(&mut names) == **name;
+        fields.iter().step_by(2).all(is_next) && names.is_empty()
     }
 
     #[inline]
@@ -119,7 +119,7 @@ impl Node {
             [0, ms as i64, seq_after_base as i64, if has_own_names { count * 2 + 4 } else { count + 3 }];
         let mut listpack_bytes: usize = numbers.into_iter().map(listpack_integer_bytes).sum();
         let mut store = |text: &[u8]| {
-            element::encode(&mut body, text);
+            element::encode_unmirrored(&mut body, text);
             listpack_text_bytes(text)
         };
         for field in fields.chunks_exact(2) {
@@ -200,12 +200,10 @@ impl<'a> Entry<'a> {
     /// Each field's name and value.
     #[inline]
     pub fn fields(self) -> impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> {
-        let (shape, _, elements) = self.parts();
-        let (mut shared_names, mut elements) = (Encodings(&self.node.names), Encodings(elements));
-        let next = |from: &mut Encodings<'a>| Element::decode(from.next().expect("the count is right"));
+        let ((shape, _, mut elements), mut shared_names) = (self.parts(), &*self.node.names);
         (0..shape as usize / 2).map(move |_| {
-            let name = next(if shape & 1 == 1 { &mut elements } else { &mut shared_names });
-            (name, next(&mut elements))
+            let name = take_unmirrored(if shape & 1 == 1 { &mut elements } else { &mut shared_names });
+            (name, take_unmirrored(&mut elements))
         })
     }
 }

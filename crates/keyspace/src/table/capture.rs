@@ -55,13 +55,13 @@ impl Table {
         let mut capture = self.capture.take()?;
         let mut seen = 0;
         while capture.left > 0 && seen < count {
-            let segment = &self.segments[self.segment_index(capture.position).expect("records are left")];
+            let segment = self.segment(capture.position).expect("records are left");
             segment.prefetch();
-            for record in segment.records.iter().filter(|record| record.epoch() != self.epoch) {
+            for record in segment.records().filter(|record| record.epoch() != self.epoch) {
                 capture.keep(record, self.epoch);
             }
-            seen += segment.records.len().max(1);
-            capture.position = (u64::from(segment.start) + segment.width()) as u32;
+            seen += segment.len().max(1);
+            capture.position = segment.positions().end as u32;
         }
         let taken = (capture.database, std::mem::take(&mut capture.copies));
         self.capture = (capture.left > 0).then_some(capture);

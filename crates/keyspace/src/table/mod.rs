@@ -5,26 +5,23 @@
 
 mod capture;
 mod resize;
+mod segment;
 mod walk;
 mod warm;
 
 use std::sync::LazyLock;
 
-use hashbrown::HashTable;
 use triomphe::Arc;
 
 use self::capture::{Capture, preserve};
-use crate::counted::is_same;
+use self::segment::Segment;
 use crate::record::Record;
-
-/// What hashbrown fits into 512 buckets.
-const SEGMENT_CAPACITY: usize = 448;
 
 /// Keyed at random, so that nobody can prepare colliding keys.
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct KeyHash(u64);
+pub(crate) struct KeyHash(u32);
 
 impl KeyHash {
     #[inline]
@@ -32,66 +29,36 @@ impl KeyHash {
         use std::hash::{BuildHasher, Hasher};
         let mut hasher = HASHER.build_hasher();
         hasher.write(key);
-        Self(hasher.finish())
+        Self((hasher.finish() >> 24) as u32)
     }
 
-    /// The key's place in hash order, from bits that hashbrown does not use.
+    /// The key's place in hash order.
     #[inline]
     pub(crate) fn position(self) -> u32 {
-        (self.0 >> 24) as u32
+        self.0
     }
 }
 
-fn rehash(record: &Record) -> u64 {
-    KeyHash::of(record.key()).0
+/// The number whose prefix chooses a position's segment. It keeps the order, and packs the first positions
+/// twice as densely as the last.
+///
+/// Segments of equal width would all split at once, and leave the whole table half empty. This way they are
+/// at every stage of filling, and a key's share of the slots is the same whatever the number of keys.
+#[inline]
+fn cell_of(position: u32) -> u32 {
+    position - ((u64::from(position) * u64::from(!position / 3)) >> 32) as u32
 }
 
 /// Where a record is, until the next insertion or removal.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     segment: u32,
-    bucket: u32,
-}
-
-/// The records whose positions start with the same `depth` bits as `start`.
-struct Segment {
-    records: HashTable<Record>,
-    start: u32,
-    depth: u32,
-    /// Nothing in the segment expires before this.
-    earliest_deadline: i64,
-}
-
-impl Clone for Segment {
-    fn clone(&self) -> Self {
-        self.prefetch();
-        Self { records: self.records.clone(), ..*self }
-    }
-}
-
-impl Segment {
-    fn new(start: u32, depth: u32, capacity: usize) -> Self {
-        Self { records: HashTable::with_capacity(capacity), start, depth, earliest_deadline: i64::MAX }
-    }
-
-    /// How many positions it covers.
-    fn width(&self) -> u64 {
-        1 << (u32::BITS - self.depth)
-    }
-
-    fn prefetch(&self) {
-        Record::prefetch(self.records.iter());
-    }
-
-    #[inline]
-    fn overhead_bytes(&self) -> usize {
-        size_of::<Self>() + 3 * size_of::<usize>() + self.records.allocation_size()
-    }
+    slot: u32,
 }
 
 #[derive(Clone)]
 pub(crate) struct Table {
-    /// For each prefix of `depth` bits, an index into `segments`.
+    /// For each prefix of `depth` bits of a [cell](cell_of), an index into `segments`.
     directory: Vec<u32>,
     segments: Vec<Arc<Segment>>,
     depth: u32,
@@ -151,56 +118,63 @@ impl Table {
     }
 
     #[inline]
-    fn directory_index(&self, position: u32) -> usize {
-        (u64::from(position) >> (u32::BITS - self.depth)) as usize
+    fn directory_index(&self, cell: u32) -> usize {
+        (u64::from(cell) >> (u32::BITS - self.depth)) as usize
     }
 
     #[inline]
     fn segment_index(&self, position: u32) -> Option<usize> {
-        self.directory.get(self.directory_index(position)).map(|&index| index as usize)
+        self.directory.get(self.directory_index(cell_of(position))).map(|&index| index as usize)
+    }
+
+    #[inline]
+    fn segment(&self, position: u32) -> Option<&Segment> {
+        self.segment_index(position).map(|index| &*self.segments[index])
     }
 
     #[inline]
     pub(crate) fn get(&self, hash: KeyHash, key: &[u8]) -> Option<&Record> {
-        self.segments[self.segment_index(hash.position())?]
-            .records
-            .find(hash.0, |record| is_same(record.key(), key))
+        self.segment(hash.position())?.find(hash, key).map(|(_, record)| record)
     }
 
     #[inline]
     pub(crate) fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Place> {
         let segment = self.segment_index(hash.position())?;
-        let bucket =
-            self.segments[segment].records.find_bucket_index(hash.0, |record| is_same(record.key(), key))?;
-        Some(Place { segment: segment as u32, bucket: bucket as u32 })
+        let (slot, _) = self.segments[segment].find(hash, key)?;
+        Some(Place { segment: segment as u32, slot: slot as u32 })
     }
 
     #[inline]
     pub(crate) fn at(&self, place: Place) -> &Record {
-        self.segments[place.segment as usize]
-            .records
-            .get_bucket(place.bucket as usize)
-            .expect("a current place")
+        self.segments[place.segment as usize].get(place.slot as usize).expect("a current place")
     }
 
     /// Changes or replaces a record, which must keep its key.
     #[inline]
     pub(crate) fn update<T>(&mut self, place: Place, change: impl FnOnce(&mut Record) -> T) -> T {
         let segment = Arc::make_mut(&mut self.segments[place.segment as usize]);
-        let record = segment.records.get_bucket_mut(place.bucket as usize).expect("a current place");
-        self.memory_bytes -= record.memory_bytes();
-        self.volatile -= usize::from(record.deadline().is_some());
-        preserve(&mut self.capture, record, self.epoch);
-        let result = change(record);
-        record.set_epoch(self.epoch);
-        self.memory_bytes += record.memory_bytes();
-        self.volatile += usize::from(record.deadline().is_some());
-        let deadline = record.earliest_deadline();
+        let (result, deadline) = segment.update(place.slot as usize, |record| {
+            self.memory_bytes -= record.memory_bytes();
+            self.volatile -= usize::from(record.has_deadline());
+            preserve(&mut self.capture, record, self.epoch);
+            let result = change(record);
+            record.set_epoch(self.epoch);
+            self.memory_bytes += record.memory_bytes();
+            self.volatile += usize::from(record.has_deadline());
+            (result, record.earliest_deadline())
+        });
         if deadline < segment.earliest_deadline {
             segment.earliest_deadline = deadline;
             self.note_deadline(deadline);
         }
         result
+    }
+
+    /// The value, to be overwritten, if that needs none of the bookkeeping of [`Self::update`].
+    #[inline]
+    pub(crate) fn plain_bytes_mut(&mut self, place: Place) -> Option<&mut [u8]> {
+        let segment = Arc::get_mut(&mut self.segments[place.segment as usize])?;
+        segment.inline_bytes_mut(place.slot as usize).filter(|_| self.capture.is_none())
     }
 
     /// Adds a record whose key is not in the table.
@@ -214,31 +188,24 @@ impl Table {
         self.note_deadline(deadline);
         record.set_epoch(self.epoch);
         self.len += 1;
-        self.volatile += usize::from(record.deadline().is_some());
+        self.volatile += usize::from(record.has_deadline());
         self.memory_bytes += record.memory_bytes();
         let segment = Arc::make_mut(&mut self.segments[index]);
         segment.earliest_deadline = segment.earliest_deadline.min(deadline);
         self.memory_bytes -= segment.overhead_bytes();
-        if segment.records.len() == segment.records.capacity() {
-            // Growing hashes every key again.
-            segment.prefetch();
-        }
-        let bucket = segment.records.insert_unique(hash.0, record, rehash).bucket_index();
+        let slot = segment.insert(hash, record);
         self.memory_bytes += segment.overhead_bytes();
-        Place { segment: index as u32, bucket: bucket as u32 }
+        Place { segment: index as u32, slot: slot as u32 }
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, place: Place) -> Record {
-        let records = &mut Arc::make_mut(&mut self.segments[place.segment as usize]).records;
-        let Ok(entry) = records.get_bucket_entry(place.bucket as usize) else {
-            unreachable!("a current place")
-        };
-        let (record, _) = entry.remove();
+        let segment = Arc::make_mut(&mut self.segments[place.segment as usize]);
+        let record = segment.remove(place.slot as usize);
         preserve(&mut self.capture, &record, self.epoch);
-        let is_sparse = records.len() * 8 < records.num_buckets();
+        let is_sparse = segment.len() * 8 < segment.slot_count();
         self.len -= 1;
-        self.volatile -= usize::from(record.deadline().is_some());
+        self.volatile -= usize::from(record.has_deadline());
         self.memory_bytes -= record.memory_bytes();
         if is_sparse {
             self.shrink(place.segment as usize);

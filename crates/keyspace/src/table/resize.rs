@@ -2,23 +2,46 @@
 
 use triomphe::Arc;
 
-use super::{KeyHash, SEGMENT_CAPACITY, Segment, Table, rehash};
+use super::segment::{Prefix, Segment};
+use super::{KeyHash, Table, cell_of};
+use crate::record::Record;
 
+/// All the segments of a growing table have this size, so what one frees always suits the next.
+const SEGMENT_SLOTS: usize = 448;
 /// Keeps the directory small even if hashes were to collide. Deeper segments simply grow.
 const MAX_DEPTH: u32 = 24;
 /// A segment this small is kept as it is, so that one key coming and going allocates no table.
-const MIN_BUCKETS: usize = 8;
+const KEPT_SLOTS: usize = 14;
+
+impl Prefix {
+    /// How many cells it covers.
+    fn width(self) -> u64 {
+        1 << (u32::BITS - self.depth)
+    }
+}
+
+impl Segment {
+    fn adopt(&mut self, hash: KeyHash, record: Record) {
+        self.earliest_deadline = self.earliest_deadline.min(record.earliest_deadline());
+        self.insert(hash, record);
+    }
+
+    /// The lowest of its positions whose cell is `cell` or higher.
+    fn first_position_in(&self, cell: u32) -> u64 {
+        let mut range = self.positions();
+        while !range.is_empty() {
+            let middle = range.start.midpoint(range.end);
+            if cell_of(middle as u32) < cell { range.start = middle + 1 } else { range.end = middle }
+        }
+        range.start
+    }
+}
 
 impl Table {
-    /// Whether one more insertion could make hashbrown outgrow a segment's size. It grows, rather than
-    /// clears its tombstones, once it is more than half full.
     #[inline]
     pub(super) fn needs_split(&self, index: usize) -> bool {
-        let Segment { records, depth, .. } = &*self.segments[index];
-        records.len() == records.capacity()
-            && records.num_buckets() > SEGMENT_CAPACITY
-            && records.len() >= SEGMENT_CAPACITY / 2
-            && *depth < MAX_DEPTH
+        let segment = &self.segments[index];
+        segment.is_full() && segment.slot_count() >= SEGMENT_SLOTS && segment.prefix.depth < MAX_DEPTH
     }
 
     /// Returns the index of a segment that can take `hash`.
@@ -28,7 +51,7 @@ impl Table {
             Some(index) => self.split(index),
             None => {
                 self.directory.push(0);
-                self.add_segment(Segment::new(0, 0, 0));
+                self.add_segment(Segment::new(Prefix { start: 0, depth: 0 }, 0..1 << u32::BITS, 0));
             }
         }
         self.segment_index(hash.position()).expect("the directory is not empty")
@@ -36,20 +59,18 @@ impl Table {
 
     fn split(&mut self, index: usize) {
         let old = self.take_segment(index);
-        if old.depth == self.depth {
+        if old.prefix.depth == self.depth {
             self.directory = self.directory.iter().flat_map(|&index| [index, index]).collect();
             self.depth += 1;
             self.deepest = 0;
         }
-        old.prefetch();
-        let middle = old.start + (old.width() / 2) as u32;
-        let mut halves =
-            [old.start, middle].map(|start| Segment::new(start, old.depth + 1, old.records.len() / 2));
-        for record in old.records {
-            let hash = KeyHash::of(record.key());
-            let half = &mut halves[usize::from(hash.position() >= middle)];
-            half.earliest_deadline = half.earliest_deadline.min(record.earliest_deadline());
-            half.records.insert_unique(hash.0, record, rehash);
+        let lower = Prefix { depth: old.prefix.depth + 1, ..old.prefix };
+        let upper = Prefix { start: lower.start + lower.width() as u32, ..lower };
+        let (whole, middle) = (old.positions(), old.first_position_in(upper.start));
+        let mut halves = [(lower, whole.start..middle), (upper, middle..whole.end)]
+            .map(|(prefix, positions)| Segment::new(prefix, positions, SEGMENT_SLOTS));
+        for (hash, record) in old.into_records() {
+            halves[usize::from(u64::from(hash.position()) >= middle)].adopt(hash, record);
         }
         halves.into_iter().for_each(|half| self.add_segment(half));
     }
@@ -62,33 +83,32 @@ impl Table {
         while self.deepest == 0 {
             self.directory = self.directory.iter().copied().step_by(2).collect();
             self.depth -= 1;
-            self.deepest = self.segments.iter().filter(|segment| segment.depth == self.depth).count();
+            self.deepest = self.segments.iter().filter(|segment| segment.prefix.depth == self.depth).count();
             self.segments.shrink_to(self.directory.len());
         }
         let segment = Arc::make_mut(&mut self.segments[index]);
-        if segment.records.num_buckets() > MIN_BUCKETS {
+        if segment.slot_count() > KEPT_SLOTS.max(segment.len() * 8) {
             self.memory_bytes -= segment.overhead_bytes();
-            segment.records.shrink_to(segment.records.len() * 2, rehash);
+            segment.resize(segment.len() * 2);
             self.memory_bytes += segment.overhead_bytes();
         }
     }
 
     fn merge_with_buddy(&mut self, index: usize) -> Option<usize> {
         let segment = &self.segments[index];
-        let buddy_start = segment.start ^ u32::try_from(segment.width()).ok()?;
-        let buddy_index = self.segment_index(buddy_start)?;
+        let buddy_start = segment.prefix.start ^ u32::try_from(segment.prefix.width()).ok()?;
+        let buddy_index = self.directory[self.directory_index(buddy_start)] as usize;
         let buddy = &self.segments[buddy_index];
-        let len = segment.records.len() + buddy.records.len();
-        if buddy.depth != segment.depth || len > SEGMENT_CAPACITY / 2 {
+        let len = segment.len() + buddy.len();
+        if buddy.prefix.depth != segment.prefix.depth || len > SEGMENT_SLOTS / 2 {
             return None;
         }
-        let mut merged = Segment::new(segment.start.min(buddy_start), segment.depth - 1, len);
+        let (lower, upper) =
+            if buddy_start < segment.prefix.start { (buddy, segment) } else { (segment, buddy) };
+        let prefix = Prefix { depth: lower.prefix.depth - 1, ..lower.prefix };
+        let mut merged = Segment::new(prefix, lower.positions().start..upper.positions().end, len * 3 / 2);
         for index in [index.max(buddy_index), index.min(buddy_index)] {
-            let half = self.take_segment(index);
-            merged.earliest_deadline = merged.earliest_deadline.min(half.earliest_deadline);
-            for record in half.records {
-                merged.records.insert_unique(rehash(&record), record, rehash);
-            }
+            self.take_segment(index).into_records().for_each(|(hash, record)| merged.adopt(hash, record));
         }
         self.add_segment(merged);
         Some(self.segments.len() - 1)
@@ -100,21 +120,21 @@ impl Table {
         if index < self.segments.len() {
             self.point_directory_at(index);
         }
-        self.deepest -= usize::from(segment.depth == self.depth);
+        self.deepest -= usize::from(segment.prefix.depth == self.depth);
         self.memory_bytes -= segment.overhead_bytes();
         segment
     }
 
     fn add_segment(&mut self, segment: Segment) {
-        self.deepest += usize::from(segment.depth == self.depth);
+        self.deepest += usize::from(segment.prefix.depth == self.depth);
         self.memory_bytes += segment.overhead_bytes();
         self.segments.push(Arc::new(segment));
         self.point_directory_at(self.segments.len() - 1);
     }
 
     fn point_directory_at(&mut self, index: usize) {
-        let segment = &self.segments[index];
-        let (first, entries) = (self.directory_index(segment.start), 1 << (self.depth - segment.depth));
+        let Prefix { start, depth } = self.segments[index].prefix;
+        let (first, entries) = (self.directory_index(start), 1 << (self.depth - depth));
         self.directory[first..][..entries].fill(index as u32);
     }
 }

@@ -1,6 +1,9 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::{Just, ProptestConfig, prop_assert, prop_oneof, proptest};
+use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::value::Value;
@@ -37,23 +40,69 @@ fn segments_stay_small_and_memory_comes_back() {
         }
     }
     assert_eq!(table.iter().map(number).collect::<BTreeSet<_>>(), model);
-    assert!(table.segments.iter().all(|segment| segment.records.num_buckets() <= 512));
+    assert!(table.segments.iter().all(|segment| segment.len() < 512));
     model.into_iter().for_each(|number| assert!(take(&mut table, number)));
     assert_eq!((table.len(), table.directory.len()), (0, 1));
     assert!(table.memory_bytes() < 300);
 }
 
 #[test]
-fn a_scan_sees_lasting_keys_once_while_the_table_grows_and_shrinks() {
-    let (mut table, mut seen, mut cursor) = (filled(1000), HashMap::new(), Some(0));
-    for round in 0.. {
-        let Some(position) = cursor else { break };
-        cursor = table.scan(position, 100, |record| *seen.entry(number(record)).or_insert(0) += 1);
-        for number in 1000..6000 {
-            if round % 2 == 0 { add(&mut table, number, None) } else { assert!(take(&mut table, number)) }
+fn a_key_has_the_same_share_of_the_slots_at_every_size() {
+    let mut table = filled(20_000);
+    for number in 20_000..80_000 {
+        add(&mut table, number, None);
+        if number % 1000 == 0 {
+            let slots: usize = table.segments.iter().map(|segment| segment.slot_count()).sum();
+            assert!(slots * 100 < table.len() * 190, "{slots} slots for {number} keys");
         }
     }
-    assert!((0..1000).all(|number| seen.get(&number) == Some(&1)));
+}
+
+#[test]
+fn a_page_is_about_as_long_as_asked() {
+    let (table, mut cursor) = (filled(5000), Some(0));
+    while let Some(position) = cursor {
+        let mut page = Vec::new();
+        cursor = table.scan(position, 10, |record| page.push(KeyHash::of(record.key()).position()));
+        assert!(page.len() < 16 && (page.len() >= 10 || cursor.is_none()), "{}", page.len());
+        assert!(page.iter().all(|&own| own >= position && cursor.is_none_or(|next| own < next)));
+    }
+}
+
+#[test]
+fn keys_of_one_hash_are_told_apart_at_either_end_of_the_order() {
+    for hash in [0, u32::MAX].map(KeyHash) {
+        let (mut table, keys) = (Table::default(), (0..100u32).map(u32::to_be_bytes));
+        keys.clone().for_each(|key| _ = table.insert(hash, Record::new(&key, Value::string(&key[..]), None)));
+        for key in keys {
+            assert_eq!(table.remove(table.find(hash, &key).unwrap()).bytes(), key);
+            assert!(table.get(hash, &key).is_none());
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 24, ..ProptestConfig::default() })]
+
+    /// Between two calls, the number of other keys jumps far enough for splits, merges and shrinking.
+    #[test]
+    fn a_scan_sees_lasting_keys_once_while_the_table_grows_and_shrinks(
+        lasting in prop_oneof![1..20u32, 20..1500u32],
+        steps in vec((prop_oneof![Just(0), 0..100u32, 0..5000u32], 1..200usize), 1..30),
+    ) {
+        let (mut table, mut seen, mut cursor) = (filled(lasting), BTreeSet::new(), Some(0));
+        for &(others, count) in &steps {
+            let (len, wanted) = (table.len() as u32, lasting + others);
+            (len..wanted).for_each(|number| add(&mut table, number, None));
+            (wanted..len).for_each(|number| assert!(take(&mut table, number)));
+            let Some(position) = cursor else { break };
+            cursor = table.scan(position, count, |record| assert!(seen.insert(number(record))));
+        }
+        while let Some(position) = cursor {
+            cursor = table.scan(position, 1, |record| assert!(seen.insert(number(record))));
+        }
+        prop_assert!((0..lasting).all(|number| seen.contains(&number)));
+    }
 }
 
 #[test]

@@ -27,17 +27,13 @@ impl Table {
     #[inline]
     fn probe(&self, key: &[u8]) -> Option<Probe<'_>> {
         let hash = KeyHash::of(key);
-        Some((&self.segments[self.segment_index(hash.position())?], hash))
+        Some((self.segment(hash.position())?, hash))
     }
 }
 
 fn follow(probes: &[Probe<'_>]) {
-    for (segment, hash) in probes {
-        let first_bucket = hash.0 as usize & (segment.records.num_buckets() - 1);
-        black_box(segment.records.get_bucket(first_bucket).is_some());
-    }
-    let records: Batch<_> =
-        probes.iter().filter_map(|(segment, hash)| segment.records.iter_hash(hash.0).next()).collect();
+    black_box(probes.iter().fold(0, |sum, (segment, hash)| sum ^ segment.touch(*hash)));
+    let records: Batch<_> = probes.iter().filter_map(|(segment, hash)| segment.candidate(*hash)).collect();
     Record::prefetch(records.iter().copied());
     black_box(records.iter().fold(0, |sum, record| sum ^ record.touch_end()));
 }

@@ -60,6 +60,8 @@ fn command() -> Command {
 }
 
 pub fn main() -> ExitCode {
+    // The first allocations would each take a whole one.
+    crate::allocator::huge_pages::allow(false);
     abort_on_panic();
     let matches = command().get_matches();
     let outcome = match matches.subcommand() {

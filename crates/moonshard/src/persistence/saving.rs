@@ -74,6 +74,7 @@ impl Store {
             let replicas = status.running.as_mut().map(|request| std::mem::take(&mut request.replicas));
             drop(status);
             let outcome = self.save(replicas.unwrap_or_default()).map_err(|error| error.to_string());
+            crate::allocator::release_own_pages();
             self.show_fault();
             let (mut status, duration) = (self.status(), Moment::now() - started);
             let Request { purposes: [is_save, is_rewrite], waiters, .. } =

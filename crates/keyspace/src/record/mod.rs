@@ -1,7 +1,8 @@
 //! A key, its deadline and its value, in one allocation behind a thin pointer.
 //!
 //! ```text
-//! header (8) | deadline (8, if any) | key length (4, if long) | key | bytes, or a pointer to a Large
+//! header:  state (4) | value length (2) | key length (1)
+//! body:    deadline (6, if any) | key length (4, if long) | key | bytes, or a pointer to a Large
 //! ```
 //!
 //! Invariant: the header describes the body exactly, and the allocation has the size that
@@ -26,13 +27,16 @@ use crate::value::{Kind, Payload, Value};
 const MAX_INLINE_BYTES: usize = 4000;
 /// Up to this size, exchanging two records' contents costs less than a cache miss.
 const MAX_EXCHANGED_BYTES: usize = 128;
-const LONG_KEY: u16 = u16::MAX;
+const LONG_KEY: u8 = u8::MAX;
 
+// The state: flags, and above them the usage stamp, which readers update.
+/// How many units the deadline takes. Only one that is thousands of years away takes two.
+const DEADLINE_MASK: u32 = 0b11;
+const KIND_SHIFT: u32 = 2;
 const KIND_MASK: u32 = 0b111;
-const HAS_DEADLINE: u32 = 1 << 3;
-const IS_LARGE: u32 = 1 << 4;
+const IS_LARGE: u32 = 1 << 5;
 /// Tells a table whether its snapshot still needs the record.
-const EPOCH: u32 = 1 << 5;
+const EPOCH: u32 = 1 << 6;
 /// The record never changes, and counts its other owners in place of a usage stamp.
 const IS_SHARED: u32 = 1 << 7;
 const USAGE_SHIFT: u32 = 8;
@@ -40,20 +44,23 @@ const ONE_OWNER: u32 = 1 << USAGE_SHIFT;
 /// From half the count's range on, clones are copies. No number of racing threads fills the other half.
 const CROWDED: u32 = 1 << 31;
 
-const HEADER_BYTES: usize = size_of::<Header>();
-const DEADLINE_BYTES: usize = size_of::<i64>();
+const VALUE_LEN_OFFSET: usize = size_of::<AtomicU32>();
+const KEY_LEN_OFFSET: usize = VALUE_LEN_OFFSET + size_of::<u16>();
+const HEADER_BYTES: usize = KEY_LEN_OFFSET + size_of::<u8>();
+const DEADLINE_UNIT_BYTES: usize = size_of::<ShortDeadline>();
 const POINTER_BYTES: usize = size_of::<Arc<Large>>();
 
-#[repr(C, align(8))]
-struct Header {
-    /// Flags, and above them the usage stamp, which readers update.
-    state: AtomicU32,
-    key_len: u16,
-    value_len: u16,
-}
+#[repr(C, packed)]
+struct ShortDeadline(u32, i16);
+
+/// Padded to two units.
+#[repr(C, packed)]
+struct LongDeadline(i64, u32);
 
 /// One key with its value. Also one element of a large hash, set or sorted set.
-pub struct Record(NonNull<Header>);
+///
+/// Addresses have 48 bits, so the handle holds one above a [mark](Self::mark) of 16.
+pub struct Record(NonNull<u8>);
 
 // SAFETY: a record owns its allocation, or shares one that never changes under an atomic count. It
 // may also own an `Arc<Large>`, which is `Send` and `Sync`.
@@ -64,14 +71,33 @@ unsafe impl Sync for Record {}
 /// Rounds up as the allocator does anyway, so that most changes of length need no move.
 #[inline]
 pub(crate) fn size_class(bytes: usize) -> usize {
-    let step = if bytes <= 128 { 16 } else { 1 << ((bytes - 1).ilog2() - 2) };
+    let step = if bytes <= 64 { 8 } else { 1 << ((bytes - 1).ilog2() - 2) };
     (bytes + step - 1) & !(step - 1)
 }
 
 #[inline]
 fn layout(bytes: usize) -> Layout {
-    Layout::from_size_align(size_class(bytes), align_of::<Header>())
+    Layout::from_size_align(size_class(bytes), align_of::<AtomicU32>())
         .expect("a record is far below isize::MAX")
+}
+
+/// The handle of a new allocation, with a mark of zero.
+#[inline]
+fn allocate(layout: Layout) -> NonNull<u8> {
+    // SAFETY: a record's layout is not empty.
+    let start = unsafe { alloc::alloc(layout) };
+    let handle = NonNull::new(start.map_addr(|address| address << u16::BITS));
+    handle.filter(|_| start.addr() >> 48 == 0).unwrap_or_else(|| alloc::handle_alloc_error(layout))
+}
+
+#[inline]
+fn deadline_units(deadline: Option<i64>) -> u32 {
+    deadline.map_or(0, |deadline| if deadline << 16 >> 16 == deadline { 1 } else { 2 })
+}
+
+#[inline]
+fn deadline_end(state: u32) -> usize {
+    HEADER_BYTES + (state & DEADLINE_MASK) as usize * DEADLINE_UNIT_BYTES
 }
 
 impl Record {
@@ -79,7 +105,7 @@ impl Record {
     pub(crate) fn new(key: &[u8], value: Value<'_>, deadline: Option<i64>) -> Self {
         let large = match value.payload {
             Payload::Bytes(bytes) if bytes.len() <= MAX_INLINE_BYTES => {
-                let record = Self::with_key(key, value.kind as u32, deadline, bytes.len());
+                let record = Self::with_key(key, (value.kind as u32) << KIND_SHIFT, deadline, bytes.len());
                 // SAFETY: `with_key` left exactly this many bytes for the value.
                 unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), record.value_pointer(), bytes.len()) };
                 return record;
@@ -87,7 +113,8 @@ impl Record {
             Payload::Bytes(bytes) => Arc::new(Large::Bytes(bytes.into_owned())),
             Payload::Large(large) => large,
         };
-        let record = Self::with_key(key, value.kind as u32 | IS_LARGE, deadline, POINTER_BYTES);
+        let record =
+            Self::with_key(key, (value.kind as u32) << KIND_SHIFT | IS_LARGE, deadline, POINTER_BYTES);
         // SAFETY: `with_key` left room for the pointer, which the record now owns.
         unsafe { record.value_pointer().cast::<Arc<Large>>().write_unaligned(large) };
         record
@@ -97,7 +124,7 @@ impl Record {
     #[inline]
     pub(crate) fn shared(key: &[u8], value: &[u8; 8]) -> Self {
         let record = Self::new(key, Value::string(&value[..]), None);
-        record.header().state.store(record.state() | IS_SHARED, Relaxed);
+        record.state_cell().store(record.state() | IS_SHARED, Relaxed);
         record
     }
 
@@ -110,50 +137,67 @@ impl Record {
     #[inline]
     fn with_key(key: &[u8], flags: u32, deadline: Option<i64>, value_len: usize) -> Self {
         let full_key_len = u32::try_from(key.len()).expect("a request is smaller than 4 GB");
-        let key_len = u16::try_from(key.len()).unwrap_or(LONG_KEY);
-        let flags = flags | deadline.map_or(0, |_| HAS_DEADLINE);
-        let length_offset = HEADER_BYTES + deadline.map_or(0, |_| DEADLINE_BYTES);
-        let key_offset = length_offset + if key_len == LONG_KEY { size_of::<u32>() } else { 0 };
-        let layout = layout(key_offset + key.len() + value_len);
-        // SAFETY: the layout is not empty, and covers every offset written here. It is aligned for the
-        // header, and so for the deadline and the length that follow it.
+        let key_len = u8::try_from(key.len()).unwrap_or(LONG_KEY);
+        let state = flags | deadline_units(deadline);
+        let key_offset = deadline_end(state) + if key_len == LONG_KEY { size_of::<u32>() } else { 0 };
+        let mut record = Self(allocate(layout(key_offset + key.len() + value_len)));
+        // SAFETY: the layout covers every offset written here, and is aligned for the header.
         unsafe {
-            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
-            start.cast().write(Header { state: AtomicU32::new(flags), key_len, value_len: value_len as u16 });
-            if let Some(deadline) = deadline {
-                start.add(HEADER_BYTES).cast().write(deadline);
-            }
+            record.at(0).cast::<AtomicU32>().write(AtomicU32::new(state));
+            record.at(VALUE_LEN_OFFSET).cast::<u16>().write(value_len as u16);
+            record.at(KEY_LEN_OFFSET).write(key_len);
+            record.write_deadline(deadline);
             if key_len == LONG_KEY {
-                start.add(length_offset).cast().write(full_key_len);
+                record.at(deadline_end(state)).cast::<u32>().write_unaligned(full_key_len);
             }
-            ptr::copy_nonoverlapping(key.as_ptr(), start.add(key_offset).as_ptr(), key.len());
-            Self(start.cast())
+            ptr::copy_nonoverlapping(key.as_ptr(), record.at(key_offset), key.len());
         }
+        record
+    }
+
+    /// Belongs to the handle, for its table to use. Replacing or resizing the record may change it.
+    #[inline]
+    pub(crate) fn mark(&self) -> u16 {
+        self.0.addr().get() as u16
     }
 
     #[inline]
-    fn header(&self) -> &Header {
-        // SAFETY: the allocation starts with an initialized header and lives as long as `self`.
-        unsafe { self.0.as_ref() }
-    }
-
-    #[inline]
-    fn state(&self) -> u32 {
-        self.header().state.load(Relaxed)
+    pub(crate) fn set_mark(&mut self, mark: u16) {
+        let handle = self.0.as_ptr().map_addr(|bits| bits & !usize::from(u16::MAX) | usize::from(mark));
+        // SAFETY: the address above the mark is not zero.
+        self.0 = unsafe { NonNull::new_unchecked(handle) };
     }
 
     #[inline]
     fn at(&self, offset: usize) -> *mut u8 {
-        self.0.as_ptr().cast::<u8>().wrapping_add(offset)
+        self.0.as_ptr().map_addr(|bits| bits >> u16::BITS).wrapping_add(offset)
+    }
+
+    #[inline]
+    fn state_cell(&self) -> &AtomicU32 {
+        // SAFETY: the allocation starts with the initialized state, and lives as long as `self`.
+        unsafe { &*self.at(0).cast() }
+    }
+
+    #[inline]
+    fn state(&self) -> u32 {
+        self.state_cell().load(Relaxed)
+    }
+
+    #[inline]
+    fn value_len(&self) -> usize {
+        // SAFETY: this part of the header is initialized and aligned.
+        unsafe { self.at(VALUE_LEN_OFFSET).cast::<u16>().read().into() }
     }
 
     #[inline]
     fn key_range(&self) -> Range<usize> {
-        let offset = HEADER_BYTES + if self.state() & HAS_DEADLINE == 0 { 0 } else { DEADLINE_BYTES };
-        match self.header().key_len {
+        let offset = deadline_end(self.state());
+        // SAFETY: the header is initialized.
+        match unsafe { self.at(KEY_LEN_OFFSET).read() } {
             LONG_KEY => {
-                // SAFETY: a long key's length was written here, at a multiple of eight.
-                let len = unsafe { self.at(offset).cast::<u32>().read() };
+                // SAFETY: a long key's length was written here.
+                let len = unsafe { self.at(offset).cast::<u32>().read_unaligned() };
                 offset + size_of::<u32>()..offset + size_of::<u32>() + len as usize
             }
             len => offset..offset + usize::from(len),
@@ -167,7 +211,7 @@ impl Record {
 
     #[inline]
     fn used_bytes(&self) -> usize {
-        self.key_range().end + usize::from(self.header().value_len)
+        self.key_range().end + self.value_len()
     }
 
     #[inline]
@@ -179,14 +223,44 @@ impl Record {
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        Kind::ALL[(self.state() & KIND_MASK) as usize]
+        Kind::ALL[(self.state() >> KIND_SHIFT & KIND_MASK) as usize]
     }
 
     /// When the key expires, in Unix milliseconds.
     #[inline]
     pub fn deadline(&self) -> Option<i64> {
-        // SAFETY: with the flag set, an aligned deadline follows the header.
-        (self.state() & HAS_DEADLINE != 0).then(|| unsafe { self.at(HEADER_BYTES).cast::<i64>().read() })
+        let start = self.at(HEADER_BYTES);
+        // SAFETY: `write_deadline` has filled as many units as the state says.
+        unsafe {
+            match self.state() & DEADLINE_MASK {
+                0 => None,
+                1 => {
+                    let ShortDeadline(low, high) = start.cast::<ShortDeadline>().read();
+                    Some(i64::from(high) << 32 | i64::from(low))
+                }
+                _ => Some(start.cast::<LongDeadline>().read().0),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_deadline(&self) -> bool {
+        self.state() & DEADLINE_MASK != 0
+    }
+
+    /// # Safety
+    /// The body must have room for the [units](deadline_units) that this deadline takes.
+    #[inline]
+    unsafe fn write_deadline(&mut self, deadline: Option<i64>) {
+        let (start, bits) = (self.at(HEADER_BYTES), deadline.unwrap_or(0));
+        // SAFETY: each arm fills exactly its units.
+        unsafe {
+            match deadline_units(deadline) {
+                0 => {}
+                1 => start.cast::<ShortDeadline>().write(ShortDeadline(bits as u32, (bits >> 32) as i16)),
+                _ => start.cast::<LongDeadline>().write(LongDeadline(bits, 0)),
+            }
+        }
     }
 
     /// Neither the key nor any element of its value expires before this.
@@ -229,7 +303,7 @@ impl Record {
         let new = usage << USAGE_SHIFT | old & ((1 << USAGE_SHIFT) - 1);
         // Most reads change nothing, and should leave the cache line clean.
         if new != old && old & IS_SHARED == 0 {
-            self.header().state.store(new, Relaxed);
+            self.state_cell().store(new, Relaxed);
         }
     }
 
@@ -242,7 +316,7 @@ impl Record {
     #[inline]
     pub(crate) fn set_epoch(&self, epoch: bool) {
         if self.epoch() != epoch {
-            self.header().state.store(self.state() ^ EPOCH, Relaxed);
+            self.state_cell().store(self.state() ^ EPOCH, Relaxed);
         }
     }
 
@@ -284,12 +358,18 @@ impl Record {
     pub(crate) fn bytes(&self) -> &[u8] {
         match self.large() {
             // SAFETY: an inline value is initialized, and changes only through `&mut self`.
-            None => unsafe {
-                std::slice::from_raw_parts(self.value_pointer(), self.header().value_len.into())
-            },
+            None => unsafe { std::slice::from_raw_parts(self.value_pointer(), self.value_len()) },
             Some(Large::Bytes(bytes)) => bytes,
             Some(_) => &[],
         }
+    }
+
+    /// [`Self::bytes`], if they lie in the record and it is not shared.
+    #[inline]
+    pub(crate) fn inline_bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: an inline value is initialized, and nobody else sees this allocation.
+        (self.state() & (IS_LARGE | IS_SHARED) == 0)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.value_pointer(), self.value_len()) })
     }
 
     /// A copy of the value, which shares whatever is large.
@@ -304,17 +384,15 @@ impl Record {
     #[inline]
     pub(crate) fn set_deadline(&mut self, deadline: Option<i64>) {
         assert!(!self.is_shared());
-        if self.deadline().is_some() != deadline.is_some() {
-            let (old_len, new_len) =
-                if deadline.is_some() { (0, DEADLINE_BYTES) } else { (DEADLINE_BYTES, 0) };
-            // SAFETY: the range is the deadline or the place for one. The flag is set right here, and
-            // a new deadline is written below.
-            unsafe { self.resize(HEADER_BYTES..HEADER_BYTES + old_len, new_len) };
-            self.header().state.store(self.state() ^ HAS_DEADLINE, Relaxed);
-        }
-        if let Some(deadline) = deadline {
-            // SAFETY: the flag is set, so this aligned place is the deadline's.
-            unsafe { self.at(HEADER_BYTES).cast::<i64>().write(deadline) };
+        let (old, new) = (self.state(), self.state() & !DEADLINE_MASK | deadline_units(deadline));
+        // SAFETY: the range is the deadline or the place for one. It gets the length that the new state
+        // says, and is then filled.
+        unsafe {
+            if new != old {
+                self.resize(HEADER_BYTES..deadline_end(old), deadline_end(new) - HEADER_BYTES);
+                self.state_cell().store(new, Relaxed);
+            }
+            self.write_deadline(deadline);
         }
     }
 
@@ -351,7 +429,7 @@ impl Record {
         unsafe {
             if new_len != old_len {
                 self.resize(start..start + range.len(), new.len());
-                self.0.as_mut().value_len = new_len as u16;
+                self.at(VALUE_LEN_OFFSET).cast::<u16>().write(new_len as u16);
             }
             ptr::copy_nonoverlapping(new.as_ptr(), self.at(start), new.len());
         }
@@ -395,11 +473,11 @@ impl Record {
             if old.size() == new.size() {
                 return ptr::copy(self.at(range.end), self.at(tail_start), tail_len);
             }
-            let Some(start) = NonNull::new(alloc::alloc(new)) else { alloc::handle_alloc_error(new) };
-            ptr::copy_nonoverlapping(self.at(0), start.as_ptr(), range.start);
-            ptr::copy_nonoverlapping(self.at(range.end), start.add(tail_start).as_ptr(), tail_len);
-            alloc::dealloc(self.at(0), old);
-            self.0 = start.cast();
+            let source = self.at(0);
+            self.0 = allocate(new);
+            ptr::copy_nonoverlapping(source, self.at(0), range.start);
+            ptr::copy_nonoverlapping(source.add(range.end), self.at(tail_start), tail_len);
+            alloc::dealloc(source, old);
         }
     }
 }
@@ -407,12 +485,13 @@ impl Record {
 impl Clone for Record {
     fn clone(&self) -> Self {
         if self.state() & (IS_SHARED | CROWDED) == IS_SHARED {
-            self.header().state.fetch_add(ONE_OWNER, Relaxed);
+            self.state_cell().fetch_add(ONE_OWNER, Relaxed);
             return Self(self.0);
         }
         let value =
             if self.large().is_some() { self.to_value() } else { Value::packed(self.kind(), self.bytes()) };
-        let copy = Self::new(self.key(), value, self.deadline());
+        let mut copy = Self::new(self.key(), value, self.deadline());
+        copy.set_mark(self.mark());
         copy.set_usage(self.usage());
         copy
     }
@@ -421,7 +500,7 @@ impl Clone for Record {
 impl Drop for Record {
     #[inline]
     fn drop(&mut self) {
-        if self.is_shared() && self.header().state.fetch_sub(ONE_OWNER, AcqRel) >= ONE_OWNER {
+        if self.is_shared() && self.state_cell().fetch_sub(ONE_OWNER, AcqRel) >= ONE_OWNER {
             return;
         }
         drop(self.handle().map(ManuallyDrop::into_inner));
@@ -431,48 +510,4 @@ impl Drop for Record {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-    use proptest::sample::Index;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    #[test]
-    fn replacing_gives_back_the_old_record() {
-        let shapes = [0, 5, 9, 200, 5000].into_iter().flat_map(|len| [(len, None), (len, Some(7))]);
-        let make = |byte, (len, deadline)| Record::new(b"key", Value::string(vec![byte; len]), deadline);
-        let parts = |record: &Record| (record.key().to_vec(), record.bytes().to_vec(), record.deadline());
-        for (old, new) in shapes.clone().flat_map(|old| shapes.clone().map(move |new| (old, new))) {
-            let mut record = make(1, old);
-            assert_eq!(parts(&record.replace(make(2, new))), parts(&make(1, old)));
-            assert_eq!(parts(&record), parts(&make(2, new)));
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn a_record_behaves_like_its_parts(
-            key_len in prop_oneof![0usize..40, 65_533usize..65_538],
-            steps in vec((any::<[Index; 2]>(), prop_oneof![0usize..30, 0usize..5000], any::<Option<i64>>()), 1..12),
-        ) {
-            let key = vec![b'k'; key_len];
-            let mut record = Record::new(&key, Value::packed(Kind::Hash, Vec::new()), None);
-            record.set_usage(77);
-            let mut model = Vec::new();
-            for (step, (ends, len, deadline)) in steps.into_iter().enumerate() {
-                let [a, b] = ends.map(|end| end.index(model.len() + 1));
-                let (copy, before, new) = (record.clone(), model.clone(), vec![step as u8; len]);
-                record.splice(a.min(b)..a.max(b), &new);
-                record.set_deadline(deadline);
-                model.splice(a.min(b)..a.max(b), new);
-                prop_assert_eq!((record.key(), record.bytes()), (&key[..], &model[..]));
-                prop_assert_eq!((record.kind(), record.deadline(), record.usage()), (Kind::Hash, deadline, 77));
-                prop_assert_eq!(copy.bytes(), before);
-            }
-        }
-    }
-}
+mod tests;
