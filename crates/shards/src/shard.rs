@@ -110,6 +110,8 @@ impl Shard {
                 (_, Work::Sweep(..) | Work::Errand(..)) => unreachable!("work keeps its kind"),
             };
         }
+        self.turns
+            .charge_round_trip(|| self.local(&session.caller.tenant).account.clone(), session.out.len());
         session
     }
 

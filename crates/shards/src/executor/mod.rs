@@ -247,7 +247,7 @@ impl Executor {
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
         let (shard, started, mut count) = (self.shard.clone(), self.turn.now(), 0);
-        let (ends_at, mut warmed_until) = (started + TIME_SLICE, 0);
+        let (ends_at, mut warmed_until) = (started + self.local.account.turn_length(), 0);
         let step = loop {
             if !session.can_run() {
                 break Step::Done;
