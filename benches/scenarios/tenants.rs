@@ -141,15 +141,26 @@ fn throughput(tenants: usize) -> f64 {
         }
         rounds * clients.len() * PIPELINE
     };
-    run(5);
+    // A journal's first sync is of its folders too.
+    run(10);
+    sleep(MEASURED);
     let before = server.cpu_time();
-    run(40) as f64 / (server.cpu_time() - before).as_secs_f64()
+    run(100) as f64 / (server.cpu_time() - before).as_secs_f64()
 }
 
-pub fn crowds(_: &[String]) {
+/// `idle` or `active` runs that half alone.
+pub fn crowds(words: &[String]) {
+    for (half, run) in [("idle", idle_crowds as fn()), ("active", active_crowd)] {
+        if words.iter().all(|word| word == half) {
+            run();
+        }
+    }
+}
+
+fn idle_crowds() {
     const IDLE: usize = 10_000;
     println!("| Shards | KB for each idle tenant | CPU with 1 | CPU with {IDLE} |\n|--:|--:|--:|--:|");
-    for shards in ["2", "16"] {
+    for shards in ["2", "16", "64"] {
         let [(few_bytes, few_cpu), (many_bytes, many_cpu)] = [1, IDLE].map(|count| {
             let server = start(&vec![""; count], &["--shards", shards]);
             sleep(WARM_UP);
@@ -161,6 +172,9 @@ pub fn crowds(_: &[String]) {
         let each_kb = (many_bytes - few_bytes) / IDLE as f64 / 1e3;
         println!("| {shards} | {each_kb:.1} | {few_cpu:.2}% | {many_cpu:.2}% |");
     }
+}
+
+fn active_crowd() {
     let (one, many) = (throughput(1), throughput(1000));
     println!(
         "\nCalls per CPU second: {one:.0} with 1 tenant, {many:.0} with 1,000, which is {:.0}%.",

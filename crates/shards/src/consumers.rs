@@ -38,6 +38,8 @@ pub(crate) struct Feeds {
     targets: Targets,
     /// Opened by the first write, so that reads pay for none.
     open: Vec<Feed>,
+    /// The last tenant's buffer, for the next.
+    spare_records: Vec<u8>,
     /// Changes to scripts and functions that belong in the next record. No rollback takes them back.
     code: Vec<(Targets, Vec<u8>)>,
     /// The request, if replicas may repeat it in place of the next record, and its database.
@@ -49,7 +51,15 @@ impl Executor {
     /// Follows a change of tenant, or of its consumers, which happens only while no slice is held.
     pub(crate) fn follow_consumers(&mut self, is_new_tenant: bool) {
         if is_new_tenant || self.feeds.targets != self.view.targets {
-            self.feeds = Feeds { targets: self.view.targets, ..Feeds::default() };
+            let Feeds { targets, open, spare_records, code, .. } = &mut self.feeds;
+            if let Some(feed) = open.first_mut() {
+                *spare_records = std::mem::take(&mut feed.records);
+                spare_records.clear();
+            }
+            *targets = self.view.targets;
+            open.clear();
+            code.clear();
+            self.feeds.withdraw_call();
             self.db.set_effect_targets(self.view.targets);
         }
     }
@@ -97,7 +107,8 @@ impl Executor {
         if self.feeds.open.is_empty() {
             for target in self.feeds.targets {
                 let consumer = self.local.tenant.consumer(target).expect("it is on").clone();
-                self.feeds.open.push(Feed { target, consumer, leased_bytes: 0, records: Vec::new() });
+                let records = std::mem::take(&mut self.feeds.spare_records);
+                self.feeds.open.push(Feed { target, consumer, leased_bytes: 0, records });
             }
         }
         for index in 0..self.feeds.open.len() {

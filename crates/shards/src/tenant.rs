@@ -266,7 +266,7 @@ impl SliceCell {
             last_used: AtomicU64::new(0),
             memory_bytes: AtomicUsize::new(0),
             earliest_deadline: AtomicI64::new(i64::MAX),
-            lock: SliceLock::new(Box::default()),
+            lock: SliceLock::default(),
             first_size: Size::default(),
             other_sizes: OnceLock::new(),
             is_sweeping: AtomicBool::new(false),

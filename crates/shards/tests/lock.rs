@@ -27,7 +27,9 @@ fn model(body: impl Fn(Arc<Lock>) + Send + Sync + 'static) {
 }
 
 fn new_lock() -> Arc<Lock> {
-    Arc::new(SliceLock::new(Box::new(Cell::new(0))))
+    let lock = Lock::default();
+    lock.release(lock.try_borrow().unwrap());
+    Arc::new(lock)
 }
 
 fn spawn<T: 'static>(lock: &Arc<Lock>, body: impl FnOnce(&Lock) -> T + 'static) -> JoinHandle<T> {

@@ -28,7 +28,7 @@ pub(super) enum Reach<'a> {
 struct TenantChange<'a> {
     name: &'a str,
     origin: Origin,
-    config: Config,
+    config: Box<Config>,
     /// Some if its port changes.
     door: Option<Option<Door>>,
     /// Some if its `scripts-dir` has been read.
@@ -163,7 +163,7 @@ impl Server {
                 }
             }
             let overrides = [&entry.settings].into_iter().chain(plan.adjusted_tenants.get(name));
-            let config = base.for_tenant(origin != Origin::Implicit, overrides).map_err(error)?;
+            let config = Box::new(base.for_tenant(origin != Origin::Implicit, overrides).map_err(error)?);
             let old_port = member.and_then(|member| member.door.as_ref()).map(|door| door.asked_port);
             let open = |port| {
                 self.doorman().prepare_door(&base.bind, port).map_err(|problem| error(problem.to_string()))

@@ -13,7 +13,7 @@ use crate::listener::Door;
 pub(crate) struct Member {
     pub(crate) tenant: Arc<Tenant>,
     /// With its own overrides applied.
-    pub(crate) config: Config,
+    pub(crate) config: Box<Config>,
     /// None once it has left the file. It then has its data, and no users.
     pub(crate) origin: Option<Origin>,
     pub(crate) users: BTreeMap<String, Arc<User>>,

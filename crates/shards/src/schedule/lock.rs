@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::ops::DerefMut;
 use std::pin::Pin;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Context, Poll, Waker};
 
@@ -52,18 +53,17 @@ struct Queue {
     next_ticket: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct SliceLock<T> {
     state: AtomicU32,
+    /// The first holder makes the value, so a slice that is never used takes no memory.
+    has_been_held: AtomicBool,
     value: AtomicCell<Option<Box<T>>>,
     /// Made when somebody first waits.
     queue: OnceLock<Box<Mutex<Queue>>>,
 }
 
-impl<T> SliceLock<T> {
-    pub(crate) fn new(value: Box<T>) -> Self {
-        Self { state: AtomicU32::new(0), value: AtomicCell::new(Some(value)), queue: OnceLock::new() }
-    }
-
+impl<T: Default> SliceLock<T> {
     fn queue(&self) -> impl DerefMut<Target = Queue> {
         self.queue.get_or_init(Box::default).lock().expect("nothing panics under this lock")
     }
@@ -88,7 +88,13 @@ impl<T> SliceLock<T> {
 
     #[inline]
     fn take_value(&self) -> Box<T> {
-        self.value.take().expect("the lock has one holder at a time")
+        self.value.take().unwrap_or_else(|| self.first_value())
+    }
+
+    #[cold]
+    fn first_value(&self) -> Box<T> {
+        assert!(!self.has_been_held.swap(true, Relaxed), "the lock has one holder at a time");
+        Box::default()
     }
 
     /// Waits in line for the value, unless or until the obstacle is `limit` or worse.
@@ -167,13 +173,13 @@ impl<T> SliceLock<T> {
 }
 
 /// A place in line. Dropping it gives the place up.
-pub(crate) struct Acquiring<'a, T> {
+pub(crate) struct Acquiring<'a, T: Default> {
     lock: &'a SliceLock<T>,
     limit: Obstacle,
     ticket: Option<u64>,
 }
 
-impl<T> Future for Acquiring<'_, T> {
+impl<T: Default> Future for Acquiring<'_, T> {
     type Output = Result<Box<T>, Obstacle>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -208,7 +214,7 @@ impl<T> Future for Acquiring<'_, T> {
     }
 }
 
-impl<T> Drop for Acquiring<'_, T> {
+impl<T: Default> Drop for Acquiring<'_, T> {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
         let mut queue = self.lock.queue();

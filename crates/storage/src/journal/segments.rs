@@ -181,7 +181,7 @@ impl Journal {
         match outcome {
             Ok(reserved) => {
                 (state.reserved, state.refusal) = (reserved, None);
-                state.step_bytes = MAX_STEP_BYTES.min(step_bytes * 2);
+                state.step_bytes = MAX_STEP_BYTES.min(step_bytes * 4);
             }
             Err(error) => {
                 let earlier = state.refusal.as_ref().and_then(|refusal| refusal.bytes);
