@@ -3,14 +3,15 @@
 use testkit::Endpoint;
 
 use crate::load::Load;
-use crate::report::median;
+use crate::report::{is_picked, median};
 use crate::server::{Product, Server};
 use crate::workload::Workload;
 
 const SMALL: (usize, usize, usize) = (2, 50, 10_000);
 const LARGE: (usize, usize, usize) = (16, 10_000, 10_000_000);
 
-pub fn run(_: &[String]) {
+/// A filter picks rows by their sizes, as in `16/10000/10000000`. The first row is always run.
+pub fn run(filters: &[String]) {
     println!(
         "| Shards | Connections | Keys | CPU nanoseconds a call | Against the first |\n|--:|--:|--:|--:|--:|"
     );
@@ -22,7 +23,10 @@ pub fn run(_: &[String]) {
     let mut first = None;
     let one_at_a_time =
         [(LARGE.0, SMALL.1, SMALL.2), (SMALL.0, LARGE.1, SMALL.2), (SMALL.0, SMALL.1, LARGE.2)];
-    for (shards, clients, keys) in [SMALL].into_iter().chain(one_at_a_time).chain([LARGE]) {
+    let larger = one_at_a_time.into_iter().chain([LARGE]);
+    let picked =
+        larger.filter(|(shards, clients, keys)| is_picked(filters, &format!("{shards}/{clients}/{keys}")));
+    for (shards, clients, keys) in [SMALL].into_iter().chain(picked) {
         let server =
             Server::start(Product::Moonshard, &["--appendonly", "no", "--shards", &shards.to_string()]);
         server.fill("'SET', 'fw:' .. n, 1, 'EX', 3600", keys);

@@ -28,7 +28,7 @@ impl Product {
         let ours = std::env::var("MOONSHARD").unwrap_or(env!("CARGO_BIN_EXE_moonshard").into());
         let runner = std::env::current_exe().unwrap().display().to_string();
         let (program, flags): (_, &[_]) = match self {
-            Self::Moonshard => (ours.as_str(), &["--metrics-port", "0"]),
+            Self::Moonshard => (ours.as_str(), &["--metrics-port", "0", "--save", ""]),
             Self::Redis => ("redis-server", &["--bind", "127.0.0.1", "--save", ""]),
             Self::Valkey => ("valkey-server", &["--bind", "127.0.0.1", "--save", ""]),
             Self::Replier => (runner.as_str(), &[crate::replier::NAME]),
