@@ -51,16 +51,17 @@ pub(super) struct HugePages {
 
 impl HugePages {
     pub(super) async fn suit_to(&mut self, resident_bytes: usize) {
-        let is_large = resident_bytes >= LARGE_HEAP_BYTES;
         self.settled_bytes = self.settled_bytes.min(resident_bytes);
         // A heap that grew during the look would take huge pages for that too.
         let is_steady =
             resident_bytes < std::mem::replace(&mut self.previous_bytes, resident_bytes) + STEADY_BYTES;
-        if *IS_ALLOWED && !is_large && is_steady && resident_bytes >= self.settled_bytes + GROWTH_BYTES {
+        let has_small_pages = self.settled_bytes < LARGE_HEAP_BYTES;
+        if *IS_ALLOWED && has_small_pages && is_steady && resident_bytes >= self.settled_bytes + GROWTH_BYTES
+        {
             self.settled_bytes = resident_bytes;
             collapse_full_stretches().await;
         }
-        allow(is_large);
+        allow(resident_bytes >= LARGE_HEAP_BYTES);
     }
 }
 
