@@ -67,8 +67,7 @@ impl Authority {
     pub fn connect(&self, port: u16, signer: Option<&Self>) -> TlsClient {
         let mut roots = RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
-        #[expect(deprecated, reason = "it is the provider that the daemon uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()

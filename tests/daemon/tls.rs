@@ -23,6 +23,16 @@ fn client_certificates_are_required_optional_or_ignored() {
 }
 
 #[test]
+fn the_key_exchange_is_post_quantum() {
+    let authority = Authority::new();
+    let (_daemon, port) = authority.daemon(&["--shards", "1"]);
+    let mut client = authority.connect(port, Some(&authority));
+    assert!(client.is_served());
+    let group = client.0.get_ref().conn.negotiated_key_exchange_group().unwrap();
+    assert_eq!(group.name(), rustls::NamedGroup::X25519MLKEM768);
+}
+
+#[test]
 fn replies_far_larger_than_the_socket_arrive_whole_and_end_in_order() {
     let authority = Authority::new();
     let (_daemon, port) = authority.daemon(&["--shards", "3"]);

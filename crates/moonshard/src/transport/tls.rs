@@ -17,7 +17,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use super::Stream;
 use crate::config::ConfigError;
 
-const VERSIONS: &str = "ring has ciphers for TLS 1.2 and 1.3";
+const VERSIONS: &str = "the provider has ciphers for TLS 1.2 and 1.3";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ClientAuth {
@@ -145,9 +145,8 @@ impl Connector {
     }
 }
 
-#[expect(deprecated, reason = "it lacks post-quantum key exchange, but a C compiler is all that it needs")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 pub(crate) fn identity(chain: File<'_>, key: File<'_>) -> Result<Arc<SingleCertAndKey>, ConfigError> {
