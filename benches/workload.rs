@@ -23,8 +23,7 @@ pub struct Workload {
 impl Workload {
     /// Those in a folder of `benches`, by name.
     pub fn all_in(folder: &str) -> Vec<Self> {
-        let files =
-            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches").join(folder)).unwrap();
+        let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches").join(folder)).unwrap();
         let mut workloads: Vec<_> = files.map(|file| Self::read(&file.unwrap().path())).collect();
         workloads.sort_by(|a, b| a.name.cmp(&b.name));
         workloads

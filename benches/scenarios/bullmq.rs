@@ -6,7 +6,7 @@ use crate::report::Comparison;
 use crate::server::{NO_JOURNAL, Server};
 
 const JOBS: usize = 10_000;
-const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/interop/node/build/bullmq-load.js");
+const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/interop/node/build/bullmq-load.js");
 
 pub fn run(_: &[String]) {
     let mut table = Comparison::new("Jobs per CPU second");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
 /// Each table is the first after the page names its scenario.
 const PANELS: [(&str, &str); 4] = [
     ("workloads", "Pipelined"),

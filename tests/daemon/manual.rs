@@ -8,7 +8,7 @@ use testkit::{Client, Endpoint, Value};
 use crate::harness::Daemon;
 use crate::probes::text;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p moonshard --test daemon manual";
 
 const INTRODUCTION: &str = "\

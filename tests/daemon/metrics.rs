@@ -8,8 +8,8 @@ use testkit::Endpoint;
 use crate::harness::{Daemon, wait_for};
 use crate::probes::{Probe, assert_has, http_get, http_get_with, key_on, spinning_on, text};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/monitoring.md");
-const GRAFANA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../grafana");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/monitoring.md");
+const GRAFANA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/grafana");
 const TABLE_HEAD: &str = "| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n";
 
 struct Scrape(String);

@@ -9,7 +9,7 @@ use testkit::{Client, Endpoint};
 
 use crate::harness::{Daemon, moonshard, wait_for};
 
-const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/peers");
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/peers");
 
 /// What the command printed, as an error if it failed.
 fn run(folder: &TempDir, args: &[&str]) -> Result<String, String> {

@@ -95,7 +95,7 @@ fn a_runaway_is_stopped_and_its_trace_is_bounded() {
 
 #[test]
 fn it_starts_from_an_rdb_file_and_calls_functions() {
-    let rdb = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/peers/redis-8.8/dump.rdb");
+    let rdb = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/peers/redis-8.8/dump.rdb");
     let folder = folder_of(&[
         ("s.lua", "return {redis.call('type', KEYS[1]), #redis.call('info') > 0}"),
         ("l.lua", "#!lua name=l\nredis.register_function('f', function(_, args)\nreturn args[1] .. '!' end)"),

@@ -12,7 +12,7 @@ use crate::harness::Daemon;
 fn the_files_of_format_version_1_load() {
     let folder = TempDir::new().unwrap();
     let (fixture, copy) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/format-1"), folder.path());
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), folder.path());
     fs::create_dir_all(copy.join("data/tenants/default")).unwrap();
     for file in files_in(&fixture.join("tenants/default")) {
         fs::copy(&file, copy.join("data").join(file.strip_prefix(&fixture).unwrap())).unwrap();

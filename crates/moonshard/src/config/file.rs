@@ -286,7 +286,7 @@ mod tests {
     /// `UPDATE_DOCS=1` rewrites the example.
     #[test]
     fn the_example_has_every_setting_with_its_default() {
-        const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/moonshard.toml");
+        const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/moonshard.toml");
         let mut text = "# Every setting of moonshard, with its default. Each is also a flag, and flags override the file.\n\
             # SIGHUP reloads the file. For tenants and users, see tenants.toml.\n"
             .to_owned();
