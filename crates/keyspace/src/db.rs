@@ -342,8 +342,8 @@ impl Db {
     #[inline]
     pub(crate) fn read_kind(&self, key: &[u8], kind: Kind) -> Result<Option<&Record>, WrongType> {
         match self.read(key) {
-            Some(record) if record.kind() != kind => Err(WrongType),
-            record => Ok(record),
+            Some(record) => record.expect_kind(kind).map(|()| Some(record)),
+            None => Ok(None),
         }
     }
 
@@ -358,6 +358,6 @@ impl Db {
     #[inline]
     pub(crate) fn edit_kind<'a>(&'a mut self, key: &'a [u8], kind: Kind) -> Result<Edit<'a>, WrongType> {
         let edit = self.edit(key);
-        if edit.record().is_some_and(|record| record.kind() != kind) { Err(WrongType) } else { Ok(edit) }
+        edit.record().map_or(Ok(()), |record| record.expect_kind(kind)).map(|()| edit)
     }
 }

@@ -62,8 +62,16 @@ impl<'a> Edit<'a> {
     }
 
     #[inline]
+    pub(crate) fn exists(&self) -> bool {
+        self.place.is_some()
+    }
+
+    /// This only reads, so the compiler does it once for several uses.
+    #[inline(always)]
     pub(crate) fn record(&self) -> Option<&Record> {
-        self.place.map(|place| self.db.slice(self.site.slice.into()).table(self.site.database).at(place))
+        let place = self.place?;
+        let slice = self.db.slices[usize::from(self.site.slice)].as_deref().expect("`open` saw the slice");
+        Some(slice.tables[usize::from(self.site.database)].at(place))
     }
 
     /// A string or a packed collection. Empty if the key is missing or holds a large collection.
@@ -122,11 +130,17 @@ impl<'a> Edit<'a> {
     /// The key must exist.
     #[inline]
     pub(crate) fn set_deadline(&mut self, deadline: Option<i64>) {
-        let (site, key) = (self.site, self.key);
-        self.update(|record, log| {
-            log.push(site, key, Inverse::Deadline(record.deadline()));
-            record.set_deadline(deadline);
+        let (site, key, place) = (self.site, self.key, self.place.expect("the key exists"));
+        let (table, log) = self.parts();
+        let old = table.plain_record_mut(place).and_then(|record| record.postpone(deadline?));
+        let old = old.map(Some).unwrap_or_else(|| {
+            table.update(place, |record| {
+                let old = record.deadline();
+                record.set_deadline(deadline);
+                old
+            })
         });
+        log.push(site, key, Inverse::Deadline(old));
     }
 
     /// Replaces a range of [`Self::bytes`]. The key must exist.
@@ -135,7 +149,7 @@ impl<'a> Edit<'a> {
         let (site, key, place) = (self.site, self.key, self.place.expect("the key exists"));
         let (table, log) = self.parts();
         if range.len() == new.len()
-            && let Some(bytes) = table.plain_bytes_mut(place)
+            && let Some(bytes) = table.plain_record_mut(place).and_then(Record::inline_bytes_mut)
         {
             log.push_spliced(site, key, range.clone(), &bytes[range.clone()]);
             return bytes[range].copy_from_slice(new);

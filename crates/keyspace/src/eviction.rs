@@ -86,7 +86,7 @@ impl Db {
         let key = record.key().to_vec();
         let mut edit = Edit::open(self, site, &key);
         // Opening it is enough if it has expired.
-        if edit.record().is_some() {
+        if edit.exists() {
             edit.discard(Events::EVICTED, "evicted");
             self.counts.evicted_keys += 1;
         }

@@ -70,7 +70,7 @@ mod tests {
             5 => keys.for_each(|key| _ = db.set_deadline(&key, Some(rng.i64(1..)), |_| true)),
             6 | 7 => keys.for_each(|key| {
                 let mut edit = db.edit(&key);
-                if edit.record().is_some() {
+                if edit.exists() {
                     edit.splice(0..1, &value);
                 }
             }),

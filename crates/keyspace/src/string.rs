@@ -50,7 +50,7 @@ impl<'a> StringMut<'a> {
 
     #[inline]
     pub fn exists(&self) -> bool {
-        self.0.record().is_some()
+        self.0.exists()
     }
 
     #[inline]
@@ -67,9 +67,11 @@ impl<'a> StringMut<'a> {
     /// Replaces whatever the key holds.
     #[inline]
     pub fn set(&mut self, new: &[u8], ttl: Ttl) {
-        let (old_deadline, deadline) = (self.0.deadline(), ttl.applied_to(self.0.deadline()));
-        match self.get() {
-            Ok(Some(old))
+        let record = self.0.record();
+        let old_deadline = record.and_then(Record::deadline);
+        let deadline = ttl.applied_to(old_deadline);
+        match record.and_then(Record::as_string) {
+            Some(old)
                 if old.len().max(new.len()) <= MAX_OVERWRITTEN_BYTES
                     && old_deadline.is_some() == deadline.is_some() =>
             {

@@ -34,7 +34,7 @@ impl<'a> HashMut<'a> {
     /// False before the first field is set and after the last is removed.
     #[inline]
     pub fn exists(&self) -> bool {
-        self.0.record().is_some()
+        self.0.exists()
     }
 
     #[inline]

@@ -23,6 +23,7 @@ use triomphe::Arc;
 use crate::large::{Large, Variant};
 use crate::value::{Kind, Payload, Value};
 
+pub(crate) const LINE_BYTES: usize = 64;
 /// Longer values live outside the record, where they can grow and be shared without a copy.
 const MAX_INLINE_BYTES: usize = 4000;
 /// Up to this size, exchanging two records' contents costs less than a cache miss.
@@ -290,7 +291,6 @@ impl Record {
     /// Reads its last byte, or one in the cache line after the header's if it is long.
     #[inline]
     pub(crate) fn touch_end(&self) -> u8 {
-        const LINE_BYTES: usize = 64;
         let offset = LINE_BYTES.min(self.used_bytes() - 1);
         // SAFETY: the used bytes are initialized, and the atomic ones lie before the header's last.
         unsafe { self.at(offset).read() }
@@ -394,6 +394,16 @@ impl Record {
             }
             self.write_deadline(deadline);
         }
+    }
+
+    /// Moves its deadline to a later one, if that fits in the same place. Returns the old one then.
+    #[inline]
+    pub(crate) fn postpone(&mut self, deadline: i64) -> Option<i64> {
+        let fits = !self.is_shared() && self.state() & DEADLINE_MASK == deadline_units(Some(deadline));
+        let old = self.deadline().filter(|&old| fits && old <= deadline)?;
+        // SAFETY: the place has the units that it takes, and nobody else sees this allocation.
+        unsafe { self.write_deadline(Some(deadline)) };
+        Some(old)
     }
 
     /// Like [`std::mem::replace`], but small records of one size trade contents and not allocations. The

@@ -33,7 +33,7 @@ impl<'a> StreamMut<'a> {
 
     #[inline]
     fn change(&mut self, notice: Notice, change: impl FnOnce(&mut Stream) -> Step) {
-        if self.0.record().is_none() {
+        if !self.0.exists() {
             self.0.put(Value::large(Kind::Stream, Stream::default()), None);
         }
         self.0.change(|stream, undo| {

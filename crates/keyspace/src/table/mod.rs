@@ -170,11 +170,12 @@ impl Table {
         result
     }
 
-    /// The value, to be overwritten, if that needs none of the bookkeeping of [`Self::update`].
+    /// The record, unless a snapshot or a copy needs it, for a change that takes none of the bookkeeping of
+    /// [`Self::update`]: its size and its handle stay, and it expires no sooner.
     #[inline]
-    pub(crate) fn plain_bytes_mut(&mut self, place: Place) -> Option<&mut [u8]> {
+    pub(crate) fn plain_record_mut(&mut self, place: Place) -> Option<&mut Record> {
         let segment = Arc::get_mut(&mut self.segments[place.segment as usize])?;
-        segment.inline_bytes_mut(place.slot as usize).filter(|_| self.capture.is_none())
+        segment.get_mut(place.slot as usize).filter(|_| self.capture.is_none())
     }
 
     /// Adds a record whose key is not in the table.

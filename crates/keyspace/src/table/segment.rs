@@ -157,8 +157,8 @@ impl Segment {
     }
 
     #[inline]
-    pub(super) fn inline_bytes_mut(&mut self, index: usize) -> Option<&mut [u8]> {
-        self.slots[index].as_mut()?.inline_bytes_mut()
+    pub(super) fn get_mut(&mut self, index: usize) -> Option<&mut Record> {
+        self.slots[index].as_mut()
     }
 
     /// Changes or replaces a record, which must keep its key.

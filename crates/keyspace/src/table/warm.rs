@@ -8,13 +8,15 @@ use std::hint::black_box;
 use smallvec::SmallVec;
 
 use super::{KeyHash, Segment, Table};
-use crate::db::Db;
+use crate::db::{Db, WrongType};
 use crate::hash::FieldTable;
-use crate::record::Record;
+use crate::record::{LINE_BYTES, Record};
 use crate::set::MemberTable;
+use crate::value::Kind;
 use crate::zset::Indexed;
 
 const BATCH: usize = 32;
+const MAX_TOUCHED_BYTES: usize = 1024;
 /// A table with no more entries than this tends to stay in the cache.
 const CACHED_ENTRIES: usize = 16 * 1024;
 /// Fewer lookups than this gain nothing from a pass ahead of them.
@@ -28,6 +30,22 @@ impl Table {
     fn probe(&self, key: &[u8]) -> Option<Probe<'_>> {
         let hash = KeyHash::of(key);
         Some((self.segment(hash.position())?, hash))
+    }
+}
+
+impl Record {
+    /// Checks its type. A walk through a packed collection would meet one cache miss after another, so its
+    /// lines are also read now, all at once.
+    #[inline]
+    pub(crate) fn expect_kind(&self, kind: Kind) -> Result<(), WrongType> {
+        if kind != Kind::String {
+            let (bytes, mut at) = (self.bytes(), LINE_BYTES);
+            while at < bytes.len().min(MAX_TOUCHED_BYTES) {
+                black_box(bytes[at]);
+                at += LINE_BYTES;
+            }
+        }
+        if self.kind() == kind { Ok(()) } else { Err(WrongType) }
     }
 }
 

@@ -8,24 +8,21 @@ mod memory;
 mod pause;
 mod request;
 mod sweep;
+mod turn;
 
-use std::cell::Cell;
-use std::pin::Pin;
 use std::rc::Rc;
 
 pub use context::{Context, Halt, Outcome};
 use corosensei::stack::DefaultStack;
-use keyspace::{Db, Pacer, SliceSet};
+use keyspace::{Db, SliceSet};
 use resp::SpareArgs;
+use turn::Turn;
 
-use crate::clock::{Moment, Stopwatch};
 use crate::consumers::Feeds;
 use crate::local::{Local, View};
 use crate::pubsub::Outbox;
 use crate::schedule::fiber::{self, Fiber, Resumed};
 use crate::schedule::lane::Work;
-use crate::schedule::turns::TIME_SLICE;
-use crate::scripts::Warden;
 use crate::session::Session;
 use crate::shard::Shard;
 use crate::stats::Counter;
@@ -41,71 +38,6 @@ pub(crate) enum Step {
     Paused,
     /// The next request must wait for these slices.
     Needs(SliceSet),
-}
-
-/// The present time slice, as seen from on the fiber and off it.
-#[derive(Default)]
-pub(crate) struct Turn {
-    /// The last reading of the clock.
-    now: Cell<Moment>,
-    stopwatch: Cell<Stopwatch>,
-    /// When the running request began or was last resumed. It is suspended a time slice after this.
-    running_since: Cell<Moment>,
-    held: Cell<SliceSet>,
-    suspensions: Cell<u32>,
-    /// What must happen before the suspended request is resumed.
-    awaited: Cell<Option<Pin<Box<dyn Future<Output = ()>>>>>,
-    pub(crate) warden: Warden,
-}
-
-impl Turn {
-    #[inline]
-    pub(crate) fn now(&self) -> Moment {
-        self.now.get()
-    }
-
-    #[inline]
-    pub(crate) fn read_clock(&self) -> Moment {
-        self.now.update(|now| now.max(self.stopwatch.get().read()));
-        self.now.get()
-    }
-
-    /// Starts a time slice.
-    fn start(&self) -> Moment {
-        self.stopwatch.set(Stopwatch::start());
-        self.now.update(|now| now.max(self.stopwatch.get().started));
-        self.now.get()
-    }
-
-    #[inline]
-    pub(crate) fn suspensions(&self) -> u32 {
-        self.suspensions.get()
-    }
-
-    /// Suspends the running request, with its slices, until `future` is ready.
-    pub(crate) fn wait_for<T: 'static>(&self, future: impl Future<Output = T> + 'static) -> T {
-        let outcome = Rc::new(Cell::new(None));
-        let slot = outcome.clone();
-        self.awaited.set(Some(Box::pin(async move { slot.set(Some(future.await)) })));
-        fiber::suspend();
-        outcome.take().expect("it is resumed only after the wait")
-    }
-
-    pub(crate) fn is_used_up(&self) -> bool {
-        self.read_clock() >= self.running_since.get() + TIME_SLICE
-    }
-}
-
-impl Pacer for Turn {
-    fn give_way(&self) {
-        if self.is_used_up() {
-            fiber::suspend();
-        }
-    }
-
-    fn is_called_off(&self) -> bool {
-        self.warden.is_called_off.get()
-    }
 }
 
 pub(crate) struct Executor {

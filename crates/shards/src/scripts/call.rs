@@ -204,10 +204,11 @@ impl Executor {
         } else if code.usage.is_spreading(self.turn.now().nanos) {
             self.hold(self.unobstructed())?;
         }
+        let started = self.turn.now();
         self.advance_clock();
         self.collect_events();
         let (savepoint, outbox_len, database) = (self.db.savepoint(), self.outbox.len(), self.db.database());
-        let (shard, started, reply_start) = (self.shard.clone(), self.turn.now(), out.len());
+        let (shard, reply_start) = (self.shard.clone(), out.len());
 
         let mut lent = code.own_state.is_none().then(|| self.borrow_state());
         let mut own = code.own_state.map(|state| self.take_kept_state(state));
@@ -297,8 +298,8 @@ impl Executor {
     /// microsecond. So two runs in a row never see the same one.
     #[inline]
     fn advance_clock(&mut self) {
-        while !self.is_under_way && self.db.now_us() == self.last_time_seen_us {
-            self.db.begin(self.db.database(), self.turn.read_clock().unix_us());
+        if !self.is_under_way && self.db.now_us() == self.last_time_seen_us {
+            self.db.begin(self.db.database(), self.turn.skip_microsecond().unix_us());
         }
     }
 }
