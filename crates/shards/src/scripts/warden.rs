@@ -16,12 +16,14 @@ use scripting::Digest;
 use super::runs::Run;
 use crate::clock::Moment;
 use crate::local::Local;
+use crate::schedule::turns::TIME_SLICE;
 use crate::shard::Shard;
 use crate::tenant::Tenant;
 
 pub(super) const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
 const STOPPING: &str = "ERR Script killed: the server is shutting down";
-const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
+/// Half a second of its own. Waiting for a turn does not count, so a busy neighbour cannot fail a load.
+const MAX_LOAD_SLICES: u32 = (500_000 / TIME_SLICE.as_micros()) as u32;
 
 /// What is being run, in a form that is cheap to note for every call.
 #[derive(Clone, Copy)]
@@ -67,6 +69,7 @@ pub(crate) struct Warden {
     /// Set once the script has outlasted a time slice.
     run: RefCell<Option<Arc<Run>>>,
     kill_flag_seen: Cell<Option<u64>>,
+    slices_used: Cell<u32>,
     pub(super) memory_bytes: Cell<usize>,
     /// The script is to stop, so the command that it is in may skip the rest of its work.
     pub(crate) is_called_off: Rc<Cell<bool>>,
@@ -90,6 +93,7 @@ impl Warden {
             self.is_called_off.set(false);
             self.reason.set(None);
             self.memory_bytes.set(0);
+            self.slices_used.set(0);
             held.iter().for_each(|index| tenant.slices[index].lock.set_busy(false));
             tenant.runs.remove(&run, is_stopped)
         })
@@ -97,7 +101,7 @@ impl Warden {
 
     /// Why the script must stop, if it must.
     pub(super) fn verdict(&self, shard: &Shard, timeout: Duration, now: Moment) -> Option<CommandError> {
-        let Subject { code, started, .. } = self.subject.get()?;
+        let Subject { code, .. } = self.subject.get()?;
         let kill_flag = shard.engine().post(shard.index()).kill_flag.load(SeqCst);
         if self.kill_flag_seen.get() != Some(kill_flag) {
             if shard.engine().is_stopping() {
@@ -111,7 +115,7 @@ impl Warden {
         if self.is_exempt.get() {
             return None;
         }
-        if matches!(code, Code::LoadLibrary) && now - started > LOAD_TIMEOUT {
+        if matches!(code, Code::LoadLibrary) && self.slices_used.get() > MAX_LOAD_SLICES {
             return Some("ERR FUNCTION LOAD timeout".into());
         }
         self.has_timed_out(timeout, now).then(|| {
@@ -130,6 +134,7 @@ impl Warden {
         else {
             return;
         };
+        self.slices_used.update(|slices| slices.saturating_add(1));
         let (tenant, settings) = (&local.tenant, &local.view().settings);
         let run = self.run.take().unwrap_or_else(|| {
             tenant.runs.add(Run {
