@@ -7,8 +7,8 @@ use scripting::{CallError, Digest, Failure, Host, LuaReply, Options, Program, Sc
 use testkit::Value;
 
 const OPTIONS: Options = Options { memory_bytes: 8 << 20, deterministic: true };
-/// A few milliseconds of work. A parser that does not count its work overruns libFuzzer's timeout instead.
-const POLLS: usize = 100;
+/// About a millisecond of work. A parser that does not count its work overruns libFuzzer's timeout instead.
+const POLLS: usize = 20;
 
 thread_local!(static VM: RefCell<Vm> = RefCell::default());
 
