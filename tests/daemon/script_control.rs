@@ -199,3 +199,11 @@ fn random_numbers_repeat_only_when_asked_to() {
     daemon.connect().run(&["CONFIG SET deterministic-scripts yes"]);
     assert_eq!(distinct(DRAW), 1);
 }
+
+#[test]
+fn a_library_that_runs_on_as_it_loads_is_refused() {
+    let daemon = Daemon::with_shards(2);
+    let mut client = daemon.connect();
+    client.check("FUNCTION LOAD \"#!lua name=l\\nwhile true do end\"", "-ERR FUNCTION LOAD timeout");
+    client.check("FUNCTION LOAD \"#!lua name=l\\nredis.register_function('f', function() end)\"", "\"l\"");
+}
