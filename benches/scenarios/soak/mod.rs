@@ -115,15 +115,19 @@ pub fn run(words: &[String]) {
         let start = |(seed, actor)| scope.spawn(move || play(actor, seed, primary, has_ended));
         let threads: Vec<_> = (1..).zip(&ACTORS).map(start).collect();
         let samples = watch([primary, &replica], seconds, has_ended);
-        (samples, threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>())
+        (samples, threads.into_iter().map(|thread| thread.join().ok()).collect::<Vec<_>>())
     });
 
     println!("| A client that | Turns | p50 ms | p99 ms | Worst ms |\n|---|--:|--:|--:|--:|");
-    for (actor, times) in ACTORS.iter().zip(&times) {
+    // After a failure, the others' times tell whether the whole daemon stalled.
+    let finished: Vec<_> =
+        ACTORS.iter().zip(times).filter_map(|(actor, times)| Some((actor, times?))).collect();
+    for (actor, times) in &finished {
         let [p50, p99, worst] =
             [50, 99, 100].map(|rank| times[(times.len() - 1) * rank / 100].as_secs_f64() * 1e3);
         println!("| {} | {} | {p50:.1} | {p99:.1} | {worst:.0} |", actor.name, times.len());
     }
+    assert_eq!(finished.len(), ACTORS.len(), "a client has failed");
     println!("\n| Node | Median resident MB by quarter | Share of a core |\n|---|---|--:|");
     let memories = [(0, "primary", &primary), (1, "replica", &replica)].map(|(column, name, node)| {
         let quarters = samples.chunks(samples.len().div_ceil(4));
@@ -133,7 +137,7 @@ pub fn run(words: &[String]) {
         medians
     });
     compare_tenants(&primary, &replica);
-    for (actor, times) in ACTORS.iter().zip(&times).filter(|(actor, _)| actor.is_polite) {
+    for (actor, times) in finished.iter().filter(|(actor, _)| actor.is_polite) {
         assert!(times.iter().all(|&time| time < PATIENCE), "the client that {} was starved", actor.name);
     }
     assert!(memories.iter().all(|medians| medians[3] <= medians[1] * GROWTH), "memory has grown");
