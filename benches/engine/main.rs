@@ -42,7 +42,7 @@ fn in_process(
     words: &[String],
     elements: usize,
 ) {
-    let connections = [(0, rig::pipelines(words))];
+    let connections = [rig::pipelines(words)];
     criterion
         .benchmark_group(group)
         .throughput(Throughput::Elements((PIPELINE * elements) as u64))
@@ -80,7 +80,7 @@ fn scaling(criterion: &mut Criterion) {
     let workloads = Workload::all_in("workloads");
     for (name, spans_shards) in [("fixed_window", false), ("transfer", true)] {
         let workload = workloads.iter().find(|workload| workload.name == name).unwrap();
-        let [first, second] = [0, 1].map(|own| {
+        let connections = [0, 1].map(|own| {
             rig::pipelines_where(&workload.call(), |call| {
                 slice(&call[3]) == own && (!spans_shards || slice(&call[4]) != own)
             })
@@ -88,7 +88,7 @@ fn scaling(criterion: &mut Criterion) {
         let mut group =
             criterion.benchmark_group(if spans_shards { "scaling/spanning" } else { "scaling/independent" });
         for shards in [1, 2] {
-            let (rig, connections) = (Rig::new(shards), [(0, first.clone()), (shards - 1, second.clone())]);
+            let rig = Rig::new(shards);
             rig.load_script(&workload.source);
             group.throughput(Throughput::Elements(2 * PIPELINE as u64)).bench_function(
                 format!("{shards} shards"),

@@ -1,10 +1,11 @@
 //! Runs requests on an engine's own threads, with no socket and no client to take a core.
 
+use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use resp::{Limits, Reply, RespWriter};
-use shards::{Engine, Session, Settings, Tenant};
+use shards::{Engine, Session, Settings, Shard, Tenant};
 
 pub const PIPELINE: usize = 32;
 const LIMITS: Limits = Limits { bulk_bytes: 1 << 20, request_bytes: 1 << 20, authenticated: true };
@@ -37,6 +38,35 @@ pub fn split(requests: &mut resp::Requests, pipeline: &[u8]) {
     requests.split(&LIMITS).unwrap();
 }
 
+struct Connection {
+    session: Box<Session>,
+    pipelines: Arc<[Vec<u8>]>,
+    rounds: usize,
+    done: mpsc::Sender<()>,
+}
+
+impl Connection {
+    fn start(self, shard: &Rc<Shard>) {
+        tokio::task::spawn_local(self.serve(shard.clone()));
+    }
+
+    /// Moves between threads as the daemon's connections do.
+    async fn serve(mut self, shard: Rc<Shard>) {
+        while self.rounds > 0 {
+            if let Some(home) = shard.better_home(&mut self.session.caller) {
+                return shard.engine().on_shard(home, |shard| self.start(shard));
+            }
+            split(&mut self.session.requests, &self.pipelines[self.rounds % self.pipelines.len()]);
+            self.session = shard.serve(self.session).await;
+            let replies = self.session.out.as_bytes();
+            assert_ne!(replies[0], b'-', "{}", replies.escape_ascii());
+            self.session.out.truncate(0);
+            self.rounds -= 1;
+        }
+        self.done.send(()).unwrap();
+    }
+}
+
 pub struct Rig {
     engine: Arc<Engine>,
     tenant: Arc<Tenant>,
@@ -48,29 +78,15 @@ impl Rig {
         Self { tenant: engine.add_tenant("default", Settings::default()), engine }
     }
 
-    /// Each connection, given by its shard and what it sends, runs `rounds` pipelines. Returns the wall time.
-    pub fn run(&self, connections: &[(usize, Arc<[Vec<u8>]>)], rounds: usize) -> Duration {
+    /// Each connection runs `rounds` of its pipelines. Returns the wall time.
+    pub fn run(&self, connections: &[Arc<[Vec<u8>]>], rounds: usize) -> Duration {
         let ((done, finished), started) = (mpsc::channel(), Instant::now());
-        for (position, (shard, pipelines)) in connections.iter().cloned().enumerate() {
+        for pipelines in connections.iter().cloned() {
             let (tenant, done) = (self.tenant.clone(), done.clone());
-            self.engine.on_shard(shard, move |shard| {
-                let shard = shard.clone();
-                tokio::task::spawn_local(async move {
-                    let mut session = Session::new(&shard, tenant, String::new(), String::new());
-                    session.caller.is_authenticated = true;
-                    for pipeline in pipelines.iter().cycle().skip(position * 37).take(rounds) {
-                        split(&mut session.requests, pipeline);
-                        session = shard.serve(session).await;
-                        assert_ne!(
-                            session.out.as_bytes()[0],
-                            b'-',
-                            "{}",
-                            session.out.as_bytes().escape_ascii()
-                        );
-                        session.out.truncate(0);
-                    }
-                    done.send(()).unwrap();
-                });
+            self.engine.on_shard(0, move |shard| {
+                let mut session = Session::new(shard, tenant, String::new(), String::new());
+                session.caller.is_authenticated = true;
+                Connection { session, pipelines, rounds, done }.start(shard);
             });
         }
         assert_eq!(finished.iter().take(connections.len()).count(), connections.len());
@@ -81,7 +97,7 @@ impl Rig {
         let mut wire = RespWriter::default();
         wire.array(3);
         ["SCRIPT", "LOAD", source].into_iter().for_each(|word| wire.text(word));
-        self.run(&[(0, [wire.as_bytes().to_vec()].into())], 1);
+        self.run(&[[wire.as_bytes().to_vec()].into()], 1);
     }
 }
 

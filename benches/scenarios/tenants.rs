@@ -102,7 +102,7 @@ pub fn neighbours(_: &[String]) {
 /// Two tenants that each want all of the CPU, with weights 1 and 3.
 pub fn weights(_: &[String]) {
     println!("| Connections | Share of weight 1 | Share of weight 3 |\n|---|--:|--:|");
-    for connections in [[8, 8], [400, 8]] {
+    for connections in [[8, 8], [400, 8], [1000, 20]] {
         let server = start(&["cpu-weight = 1", "cpu-weight = 3"], &[]);
         let _floods = [0, 1].map(|tenant| {
             let flags = format!("-c {} -P 16 -r 10000", connections[tenant]);

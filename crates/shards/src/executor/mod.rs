@@ -23,6 +23,7 @@ use crate::local::{Local, View};
 use crate::pubsub::Outbox;
 use crate::schedule::fiber::{self, Fiber, Resumed};
 use crate::schedule::lane::Work;
+use crate::schedule::turns::TIME_SLICE;
 use crate::session::Session;
 use crate::shard::Shard;
 use crate::stats::Counter;
@@ -179,7 +180,7 @@ impl Executor {
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
         let (shard, started, mut count) = (self.shard.clone(), self.turn.now(), 0);
-        let (ends_at, mut warmed_until) = (started + self.local.account.turn_length(), 0);
+        let (ends_at, mut warmed_until) = (started + TIME_SLICE, 0);
         let step = loop {
             if !session.can_run() {
                 break Step::Done;

@@ -19,11 +19,6 @@ const SLICE_NANOS: i64 = TIME_SLICE.as_nanos() as i64;
 /// it must be able to make up for, but a long rest must not buy it the thread for long.
 const MAX_HEAD_START_NANOS: u64 = 64 * SLICE_NANOS as u64;
 
-/// A tenant that has fallen this far behind is not getting its share, because it is not always in line.
-const LAG_NANOS: u64 = 8 * SLICE_NANOS as u64;
-/// For this many turns after one of its own, the others take short ones. So it finds the thread free sooner.
-const SHORT_TURNS: u32 = 32;
-const SHORT_TURN: Duration = Duration::from_micros(100);
 /// The thread counts as shared for this many turns after one has gone to another tenant than the last.
 const SHARED_TURNS: u32 = 1024;
 /// About what the kernel takes to read a connection's requests and to send their replies, and the bytes of reply
@@ -51,7 +46,6 @@ pub(crate) struct Account {
     virtual_time: Cell<u64>,
     waiting: RefCell<VecDeque<oneshot::Sender<()>>>,
     is_in_line: Cell<bool>,
-    has_short_turn: Cell<bool>,
 }
 
 impl Account {
@@ -60,15 +54,8 @@ impl Account {
     pub(crate) fn may_run(&self) -> bool {
         if self.idle_spells_seen.replace(IDLE_SPELLS.get()) != IDLE_SPELLS.get() {
             self.credit_nanos.set(SLICE_NANOS);
-            self.has_short_turn.set(false);
         }
         self.credit_nanos.get() > 0 && !self.is_in_line.get()
-    }
-
-    /// How long a pipeline may go on starting requests.
-    #[inline]
-    pub(crate) fn turn_length(&self) -> Duration {
-        if self.has_short_turn.get() { SHORT_TURN } else { TIME_SLICE }
     }
 
     #[inline]
@@ -85,7 +72,6 @@ pub(crate) struct Turns {
     arrivals: Cell<u64>,
     virtual_time: Cell<u64>,
     has_line: Notify,
-    short_turns_left: Cell<u32>,
     shared_turns_left: Cell<u32>,
     last_served: RefCell<Weak<Account>>,
     /// While a tenant's tasks are being let through: those that wait for the last of them.
@@ -155,12 +141,8 @@ impl Turns {
             self.virtual_time.update(|latest| latest.max(time));
             let is_same = self.last_served.replace(Rc::downgrade(&account)).as_ptr() == Rc::as_ptr(&account);
             self.shared_turns_left.update(|left| if is_same { left.saturating_sub(1) } else { SHARED_TURNS });
-            let lags = time + LAG_NANOS < self.virtual_time.get();
-            self.short_turns_left.update(|left| if lags { SHORT_TURNS } else { left.saturating_sub(1) });
-            account.has_short_turn.set(!lags && self.short_turns_left.get() > 0);
-            let nanos = account.turn_length().as_nanos() as u64;
-            account.virtual_time.set(time + nanos / u64::from(account.weight.get().max(1)));
-            account.credit_nanos.update(|credit| credit.min(0) + nanos as i64);
+            account.virtual_time.set(time + SLICE_NANOS as u64 / u64::from(account.weight.get().max(1)));
+            account.credit_nanos.update(|credit| credit.min(0) + SLICE_NANOS);
             if account.credit_nanos.get() > 0 {
                 return Some(account);
             }
@@ -186,34 +168,17 @@ mod tests {
         Rc::new(Account { weight: weight.into(), ..Account::default() })
     }
 
-    /// Gives the next turn to one of those in line, who uses it up. Returns who, and for how long.
-    fn take_turn(turns: &Turns) -> (Rc<Account>, Duration) {
-        let account = turns.credit_neediest().unwrap();
-        let length = account.turn_length();
-        account.charge(length.as_nanos() as u64);
-        (account, length)
-    }
-
-    #[test]
-    fn turns_are_short_while_a_tenant_that_is_behind_may_come_back() {
-        let (turns, busy, intermittent) = (Turns::default(), account(1), account(3));
-        let turn_of = |account: &Rc<Account>| (turns.line_up(account.clone()), take_turn(&turns).1).1;
-        assert!((0..20).all(|_| turn_of(&busy) == TIME_SLICE));
-        assert_eq!(turn_of(&intermittent), TIME_SLICE);
-        assert!((1..SHORT_TURNS).all(|_| turn_of(&busy) == SHORT_TURN));
-        assert_eq!(turn_of(&busy), TIME_SLICE);
-    }
-
     #[test]
     fn time_follows_the_weights_with_round_trips_counted() {
         let (turns, chatty, quiet) = (Turns::default(), account(1), account(3));
         [&chatty, &quiet].into_iter().for_each(|account| turns.line_up(account.clone()));
         let mut nanos = [0; 2];
         for _ in 0..4000 {
-            let (account, length) = take_turn(&turns);
+            let account = turns.credit_neediest().unwrap();
+            account.charge(SLICE_NANOS as u64);
             let trips = if Rc::ptr_eq(&account, &chatty) { 200 } else { 0 };
             (0..trips).for_each(|_| turns.charge_round_trip(|| account.clone(), 0));
-            nanos[usize::from(trips == 0)] += length.as_nanos() as u64 + trips * ROUND_TRIP_NANOS;
+            nanos[usize::from(trips == 0)] += SLICE_NANOS as u64 + trips * ROUND_TRIP_NANOS;
             turns.line_up(account);
         }
         assert_eq!((nanos[1] as f64 / nanos[0] as f64 * 10.0).round(), 30.0);
