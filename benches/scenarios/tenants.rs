@@ -163,7 +163,8 @@ fn idle_crowds() {
     for shards in ["2", "16", "64"] {
         let [(few_bytes, few_cpu), (many_bytes, many_cpu)] = [1, IDLE].map(|count| {
             let server = start(&vec![""; count], &["--shards", shards]);
-            sleep(WARM_UP);
+            // The heap is tidied once, soon after the start.
+            sleep(MEASURED);
             let before = server.cpu_time();
             sleep(MEASURED);
             let percent = 100.0 * (server.cpu_time() - before).div_duration_f64(MEASURED);

@@ -31,6 +31,11 @@ fn matches_paced(mut pattern: &[u8], mut text: &[u8], pace: impl Fn(usize) -> bo
             if pattern.is_empty() || stars > MAX_STARS {
                 return pattern.is_empty();
             }
+            if pattern.len() <= text.len()
+                && !pattern.iter().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\'))
+            {
+                return text.ends_with(pattern);
+            }
             attempt = Some((pattern, text));
         }
         let (accepted, later_pattern) = match_element(pattern, *byte);

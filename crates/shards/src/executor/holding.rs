@@ -23,6 +23,12 @@ impl Executor {
         self.db.attached() == self.db.router().all()
     }
 
+    /// Whether no other thread could have held as many of the tenant's slices.
+    #[inline]
+    pub(crate) fn holds_most(&self) -> bool {
+        2 * self.db.attached().len() > self.db.router().slices()
+    }
+
     /// The slices that a command's arguments call for.
     #[inline]
     pub(crate) fn slices_for(&self, spec: &Spec, args: &[&[u8]]) -> SliceSet {

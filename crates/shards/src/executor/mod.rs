@@ -150,7 +150,7 @@ impl Executor {
             match resumed {
                 Resumed::Finished((mut executor, work, step), stack) => {
                     executor.stack = Some(stack);
-                    let is_serial = executor.holds_all() && executor.has_quick_requests();
+                    let is_serial = executor.holds_most() && executor.has_quick_requests();
                     let serial_nanos = if is_serial { spent_nanos } else { 0 };
                     shard.engine().width.note_run(shard.index(), local.tenant.id, serial_nanos, turn.now());
                     if turn.suspensions() > 0 {

@@ -24,7 +24,7 @@ struct Window {
     began: Moment,
     awake_since: Moment,
     awake_nanos: u64,
-    /// Time in which one tenant held all its slices for quick requests, and which tenant.
+    /// Time in which one tenant held most of its slices for quick requests, and which tenant.
     serial: (u64, u64),
     has_other_tenants: bool,
 }
