@@ -4,6 +4,12 @@ use std::task::{Context, Poll};
 
 use crate::effects::Effect;
 
+/// Some of a commit's effects, and the `EVAL` or `EVALSHA` that repeats them, if there is one.
+pub struct Part<'a> {
+    pub call: Option<Effect<'a>>,
+    pub effects: Vec<Effect<'a>>,
+}
+
 /// Receives one record for each commit, in the tenant's one order of commits. An offset counts the bytes
 /// of records. No method may wait for a disk or a peer, since they are called on shard threads.
 pub trait Consumer: Send + Sync {
@@ -17,8 +23,10 @@ pub trait Consumer: Send + Sync {
     /// Adds one commit's record to `records`, in no more than [`record_bound`] bytes.
     fn encode(&self, effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mut Vec<u8>);
 
-    /// Offers a command that repeats the commit whose record is encoded next.
-    fn encode_call(&self, _database: u8, _command: &[u8], _records: &mut Vec<u8>) {}
+    /// Like [`Self::encode`], for a commit of which some parts may be sent as the scripts that made them.
+    fn encode_parts(&self, parts: Vec<Part<'_>>, records: &mut Vec<u8>) {
+        self.encode(&mut parts.into_iter().flat_map(|part| part.effects), records);
+    }
 
     /// Takes whole records, whose writer still holds every slice that they touch.
     fn append(&self, records: &[u8]);

@@ -45,7 +45,7 @@ mod zset;
 
 pub use batch::{Batch, Placing, Trouble};
 pub use code::Code;
-pub use consumer::{Consumer, record_bound};
+pub use consumer::{Consumer, Part, record_bound};
 pub use db::{Counts, Db, Pacer, WrongType};
 pub use effects::{Effect, Targets};
 pub use element::Element;

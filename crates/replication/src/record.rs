@@ -1,7 +1,7 @@
 //! A commit on its way to the stream. Shard threads encode records in parallel, and leave open whatever depends
 //! on their order: whether a `SELECT` is needed, and whether a script goes as itself.
 
-use keyspace::Effect;
+use keyspace::{Effect, Part};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -45,9 +45,30 @@ fn header(kind: Kind, [first, last]: [u8; 2], length: usize) -> [u8; HEADER_BYTE
     header
 }
 
-pub(crate) fn encode_call(database: u8, command: &[u8], records: &mut Vec<u8>) {
-    records.extend_from_slice(&header(Kind::Call, [database; 2], command.len()));
+fn encode_command(kind: Kind, database: u8, command: &[u8], records: &mut Vec<u8>) {
+    records.extend_from_slice(&header(kind, [database; 2], command.len()));
     records.extend_from_slice(command);
+}
+
+/// A record for each part, after that of its call. Several parts, none of them empty, become a transaction.
+pub(crate) fn encode_parts(parts: Vec<Part<'_>>, records: &mut Vec<u8>) {
+    let database = |effect: Option<&Effect<'_>>| effect.expect("no part is empty").database;
+    let ends = match &parts[..] {
+        [first, .., last] => Some([first.effects.first(), last.effects.last()].map(database)),
+        _ => None,
+    };
+    if let Some([first, _]) = ends {
+        encode_command(Kind::Effects, first, MULTI, records);
+    }
+    for Part { call, effects } in parts {
+        if let Some(call) = call {
+            encode_command(Kind::Call, call.database, call.command, records);
+        }
+        encode_effects(&mut effects.into_iter(), ends.is_none(), records);
+    }
+    if let Some([_, last]) = ends {
+        encode_command(Kind::Effects, last, EXEC, records);
+    }
 }
 
 #[inline]
@@ -58,11 +79,16 @@ fn is_script_flush(command: &[u8]) -> bool {
 
 /// Several effects become a transaction.
 pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mut Vec<u8>) {
+    encode_effects(effects, true, records);
+}
+
+#[inline]
+fn encode_effects(effects: &mut dyn Iterator<Item = Effect<'_>>, is_whole: bool, records: &mut Vec<u8>) {
     let Some(first) = effects.next() else { return };
     let (start, second) = (records.len(), effects.next());
-    let (mut kind, mut databases, is_transaction) = (Kind::Effects, [first.database; 2], second.is_some());
+    let (mut kind, mut databases, has_several) = (Kind::Effects, [first.database; 2], second.is_some());
     records.extend_from_slice(&[0; HEADER_BYTES]);
-    if is_transaction {
+    if has_several && is_whole {
         records.extend_from_slice(MULTI);
     }
     let mut add = |Effect { database, mut command, .. }: Effect<'_>| {
@@ -73,7 +99,7 @@ pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mu
             kind = Kind::Flush;
         } else if let Some(body) = command.strip_prefix(SCRIPT_CACHE) {
             records.extend_from_slice(CACHED_BODY);
-            (command, kind) = (body, if is_transaction { kind } else { Kind::CachedBody });
+            (command, kind) = (body, if has_several { kind } else { Kind::CachedBody });
         }
         records.extend_from_slice(command);
     };
@@ -81,7 +107,7 @@ pub(crate) fn encode(effects: &mut dyn Iterator<Item = Effect<'_>>, records: &mu
     if let Some(second) = second {
         add(second);
         effects.for_each(add);
-        records.extend_from_slice(EXEC);
+        records.extend_from_slice(if is_whole { EXEC } else { &[] });
     }
     let header = header(kind, databases, records.len() - start - HEADER_BYTES);
     records[start..][..HEADER_BYTES].copy_from_slice(&header);

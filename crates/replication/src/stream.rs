@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use keyspace::{Consumer, Effect};
+use keyspace::{Consumer, Effect, Part};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
@@ -227,8 +227,8 @@ impl Consumer for Stream {
         record::encode(effects, records);
     }
 
-    fn encode_call(&self, database: u8, command: &[u8], records: &mut Vec<u8>) {
-        record::encode_call(database, command, records);
+    fn encode_parts(&self, parts: Vec<Part<'_>>, records: &mut Vec<u8>) {
+        record::encode_parts(parts, records);
     }
 
     fn append(&self, records: &[u8]) {

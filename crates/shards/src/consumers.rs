@@ -4,10 +4,11 @@
 //! of a change, or ends its turn. So records that touch one key are appended in the order of their commits.
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use keyspace::{Consumer, Effect, Savepoint, SliceSet, Targets, record_bound};
+use keyspace::{Consumer, Effect, Part, Savepoint, SliceSet, Targets, record_bound};
 use resp::{Reply, RespWriter};
 
 use crate::executor::{Executor, Halt, Outcome};
@@ -42,9 +43,14 @@ pub(crate) struct Feeds {
     spare_records: Vec<u8>,
     /// Changes to scripts and functions that belong in the next record. No rollback takes them back.
     code: Vec<(Targets, Vec<u8>)>,
-    /// The request, if replicas may repeat it in place of the next record, and its database.
-    call: RespWriter,
-    call_database: u8,
+    calls: Vec<Call>,
+}
+
+/// A script's run that replicas may repeat in place of these of the uncommitted effects.
+struct Call {
+    effects: Range<usize>,
+    database: u8,
+    command: RespWriter,
 }
 
 impl Executor {
@@ -59,7 +65,7 @@ impl Executor {
             *targets = self.view.targets;
             open.clear();
             code.clear();
-            self.feeds.withdraw_call();
+            self.feeds.withdraw_calls();
             self.db.set_effect_targets(self.view.targets);
         }
     }
@@ -134,6 +140,7 @@ impl Executor {
         if self.db.effects_size().0 > 0 || !self.feeds.code.is_empty() {
             self.feeds.gather(|| self.db.effects());
         }
+        self.feeds.withdraw_calls();
     }
 
     #[inline]
@@ -201,16 +208,15 @@ impl Executor {
     #[inline]
     pub(crate) fn may_offer_call(&self) -> bool {
         self.feeds.targets.contains(Targets::REPLICAS)
-            && !self.in_transaction
-            && self.db.effects_size().0 == 0
     }
 
-    /// Notes that running `words` again repeats all of the uncommitted changes.
-    pub(crate) fn offer_call(&mut self, words: &[&[u8]]) {
-        if self.db.effects_size().0 > 0 {
-            self.feeds.call_database = self.db.database();
-            self.feeds.call.array(words.len());
-            words.iter().for_each(|word| self.feeds.call.bulk(word));
+    /// Notes that running `words` again repeats the uncommitted effects from the `first` on.
+    pub(crate) fn offer_call(&mut self, words: &[&[u8]], first: usize) {
+        let (effects, mut command) = (first..self.db.effects_size().0, RespWriter::default());
+        if !effects.is_empty() {
+            command.array(words.len());
+            words.iter().for_each(|word| command.bulk(word));
+            self.feeds.calls.push(Call { effects, database: self.db.database(), command });
         }
     }
 
@@ -227,10 +233,9 @@ impl Executor {
 
 impl Feeds {
     #[inline]
-    pub(crate) fn withdraw_call(&mut self) {
-        if !self.call.is_empty() {
-            self.call.truncate(0);
-            self.call.shrink_to(KEPT_BYTES);
+    fn withdraw_calls(&mut self) {
+        if !self.calls.is_empty() {
+            self.calls = Vec::new();
         }
     }
 
@@ -238,21 +243,40 @@ impl Feeds {
     fn gather<'a, I: Iterator<Item = Effect<'a>>>(&mut self, effects: impl Fn() -> I) {
         for Feed { target, consumer, leased_bytes, records } in &mut self.open {
             let (start, mut wanted) = (records.len(), effects().filter(|one| one.targets.contains(*target)));
-            if !self.call.is_empty() {
-                consumer.encode_call(self.call_database, self.call.as_bytes(), records);
-            }
-            if self.code.is_empty() {
+            let code = self.code.iter().filter(|(targets, _)| targets.contains(*target));
+            let code = code.map(|(_, command)| Effect { database: 0, targets: *target, command });
+            if !self.calls.is_empty() && *target == Targets::REPLICAS {
+                let effects = effects().map(|one| Effect { ..one });
+                consumer.encode_parts(into_parts(code.collect(), effects, &self.calls), records);
+            } else if self.code.is_empty() {
                 consumer.encode(&mut wanted, records);
             } else {
-                let code = self.code.iter().filter(|(targets, _)| targets.contains(*target));
-                let code = code.map(|(_, command)| Effect { database: 0, targets: *target, command });
                 consumer.encode(&mut code.chain(wanted.map(|one| Effect { ..one })), records);
             }
             *leased_bytes = leased_bytes.saturating_sub(records.len() - start);
         }
         self.code.clear();
-        self.withdraw_call();
     }
+}
+
+/// Cuts what replicas are to hear of a commit where each call's effects begin and end.
+fn into_parts<'a>(
+    code: Vec<Effect<'a>>,
+    mut effects: impl Iterator<Item = Effect<'a>>,
+    calls: &'a [Call],
+) -> Vec<Part<'a>> {
+    let targets = Targets::REPLICAS;
+    let mut take = |count| effects.by_ref().take(count).filter(|one| one.targets.contains(targets)).collect();
+    let (mut parts, mut done) = (vec![Part { call: None, effects: code }], 0);
+    for Call { effects: range, database, command } in calls {
+        let call = Some(Effect { database: *database, targets, command: command.as_bytes() });
+        parts.push(Part { call: None, effects: take(range.start - done) });
+        parts.push(Part { call, effects: take(range.len()) });
+        done = range.end;
+    }
+    parts.push(Part { call: None, effects: take(usize::MAX) });
+    parts.retain(|part| !part.effects.is_empty());
+    parts
 }
 
 /// How far a journal must have come before a connection's output may leave.

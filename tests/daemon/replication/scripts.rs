@@ -83,6 +83,28 @@ fn the_replication_script_cache_keeps_its_rules() {
 }
 
 #[test]
+fn each_script_in_a_transaction_goes_as_itself_or_as_its_effects() {
+    let (daemon, mut client) = primary(&DETERMINISTIC);
+    let copy = "redis.call('append','b',redis.call('get','a'))redis.call('incr','a')";
+    let (digest, timed) = (load(&mut client, copy), "redis.call('incr','a')os.clock()");
+    load(&mut client, timed);
+    let (_replica, mut reader) = replica_of(daemon.port, &[]);
+    settle(&mut client, &mut reader);
+    let mut tap = Tap::open(&daemon, "moonshard");
+    let (by_digest, by_body) = (format!("EVALSHA {digest} 0"), format!("EVAL {copy} 0"));
+    let lines = ["MULTI", "INCR a", &by_digest, &format!("EVAL \"{timed}\" 0"), &by_digest, "INCR a", "EXEC"];
+    client.run(&lines);
+    let sent = ["MULTI", "INCR a", &by_body, "incr a", &by_digest, "INCR a", "EXEC"];
+    assert_eq!(tap.commands(&mut client), sent);
+
+    let _stranger = Tap::open(&daemon, "eof");
+    client.run(&["MULTI", &by_digest, "INCR a", "EXEC"]);
+    assert_eq!(tap.commands(&mut client), ["MULTI", "append b 5", "incr a", "INCR a", "EXEC"]);
+    settle(&mut client, &mut reader);
+    reader.check("MGET a b", r#"["7", "135"]"#);
+}
+
+#[test]
 fn a_run_that_might_not_repeat_goes_as_its_effects() {
     let (daemon, mut client) = primary(&DETERMINISTIC);
     client.run(&[

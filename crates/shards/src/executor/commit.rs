@@ -65,7 +65,6 @@ impl Executor {
     pub(crate) fn abandon(&mut self) {
         self.db.rollback_to(Savepoint::default());
         self.outbox.truncate(0);
-        self.feeds.withdraw_call();
         self.commit();
     }
 }

@@ -208,7 +208,7 @@ impl Executor {
         self.advance_clock();
         self.collect_events();
         let (savepoint, outbox_len, database) = (self.db.savepoint(), self.outbox.len(), self.db.database());
-        let (shard, reply_start) = (self.shard.clone(), out.len());
+        let (shard, reply_start, first_effect) = (self.shard.clone(), out.len(), self.db.effects_size().0);
 
         let mut lent = code.own_state.is_none().then(|| self.borrow_state());
         let mut own = code.own_state.map(|state| self.take_kept_state(state));
@@ -271,7 +271,7 @@ impl Executor {
         }
         self.db.select(database);
         if is_repeatable && outcome.is_ok() {
-            self.offer_call(call.words);
+            self.offer_call(call.words, first_effect);
         }
         let now = self.turn.read_clock();
         code.usage.record(
