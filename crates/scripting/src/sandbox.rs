@@ -3,7 +3,7 @@
 //! Invariant: every table that can be reached from them is read-only. So a run leaves nothing
 //! behind for the next, and all that it made can be freed when it ends.
 
-use crate::lua::{Anchor, Cursor, Frame, Name, Native, Raise, natives};
+use crate::lua::{Anchor, Cursor, Frame, Name, Native, Raise, natives, up_to_zero};
 use crate::{libs, redis};
 
 /// The names of the `redis` library.
@@ -102,10 +102,14 @@ fn set_api(frame: &mut Frame<'_>) -> Result<(), Raise> {
 /// Makes it an error to read what the table on top of the stack lacks.
 fn refuse_missing_names(frame: &mut Frame<'_>) -> Result<(), Raise> {
     frame.push_table(0, 1);
-    frame.set_functions(natives!["__index" => |frame| {
-        let name = frame.check_bytes(2)?;
-        Err(frame.error([b"Script attempted to access nonexistent global variable '", name, b"'"].concat()))
-    }])?;
+    frame.set_functions(natives!["__index" => refuse_name])?;
     frame.set_metatable(-2);
     Ok(())
+}
+
+fn refuse_name(frame: &mut Frame<'_>) -> Result<usize, Raise> {
+    let Some(name) = frame.arg_bytes(2).map(up_to_zero) else {
+        return Err(frame.error("Second argument to luaProtectedTableError must be a string or number"));
+    };
+    Err(frame.error([b"Script attempted to access nonexistent global variable '", name, b"'"].concat()))
 }

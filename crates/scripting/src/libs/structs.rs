@@ -113,14 +113,14 @@ impl<'a> Format<'a> {
 }
 
 fn unknown_option(frame: &mut Frame, option: u8) -> Raise {
-    frame.arg_error(1, format_args!("invalid format option '{}'", char::from(option)))
+    frame.arg_error(1, [&b"invalid format option '"[..], &[option, b'\'']].concat())
 }
 
 /// Moves on to the next value to pack. Redis calls a missing one nil.
 fn next_value(frame: &mut Frame, position: &mut Index, expected: &str) -> Result<Index, Raise> {
     *position += 1;
     if *position > frame.arg_count() {
-        return Err(frame.arg_error(*position, format_args!("{expected} expected, got nil")));
+        return Err(frame.arg_error(*position, format!("{expected} expected, got nil")));
     }
     Ok(*position)
 }

@@ -1,7 +1,5 @@
 //! Checks a library function's arguments, with the error texts of Lua's own libraries.
 
-use std::fmt::Display;
-
 use super::{Frame, Index, Raise, Value};
 
 /// Truncates as C does on x86-64, where whatever is out of range becomes the least integer.
@@ -25,20 +23,21 @@ pub(crate) fn to_unsigned(number: f64) -> u64 {
 impl<'a> Frame<'a> {
     /// "bad argument #1 to 'name' (message)".
     #[cold]
-    pub(crate) fn arg_error(&mut self, position: Index, message: impl Display) -> Raise {
+    pub(crate) fn arg_error(&mut self, position: Index, message: impl AsRef<[u8]>) -> Raise {
         let running = self.named_caller(0).unwrap_or_default();
-        let name = running.name.as_deref().map_or("?".into(), String::from_utf8_lossy);
-        match position - Index::from(running.is_method) {
-            0 if running.is_method => self.error(format!("calling '{name}' on bad self ({message})")),
-            position => self.error(format!("bad argument #{position} to '{name}' ({message})")),
-        }
+        let (before, after) = match position - Index::from(running.is_method) {
+            0 if running.is_method => ("calling '".into(), "' on bad self ("),
+            position => (format!("bad argument #{position} to '"), "' ("),
+        };
+        let name = running.name.as_deref().unwrap_or(b"?");
+        self.error([before.as_bytes(), name, after.as_bytes(), message.as_ref(), b")"].concat())
     }
 
     /// "bad argument #1 to 'name' (table expected, got nil)".
     #[cold]
     pub(crate) fn type_error(&mut self, position: Index, expected: &str) -> Raise {
         let found = if position > self.arg_count() { "no value" } else { self.type_name(position) };
-        self.arg_error(position, format_args!("{expected} expected, got {found}"))
+        self.arg_error(position, format!("{expected} expected, got {found}"))
     }
 
     #[inline]
@@ -124,9 +123,10 @@ impl<'a> Frame<'a> {
     /// Which of `options` the argument names.
     pub(crate) fn check_option(&mut self, position: Index, options: &[&str]) -> Result<usize, Raise> {
         let given = up_to_zero(self.check_bytes(position)?);
-        options.iter().position(|option| option.as_bytes() == given).ok_or_else(|| {
-            self.arg_error(position, format_args!("invalid option '{}'", String::from_utf8_lossy(given)))
-        })
+        options
+            .iter()
+            .position(|option| option.as_bytes() == given)
+            .ok_or_else(|| self.arg_error(position, [b"invalid option '", given, b"'"].concat()))
     }
 }
 

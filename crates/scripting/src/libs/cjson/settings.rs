@@ -84,7 +84,7 @@ impl<'a> Setting<'a> {
                 if !range.contains(&given) {
                     // Redis blames the first argument, whichever it was.
                     let (low, high) = (range.start(), range.end());
-                    return Err(frame.arg_error(1, format_args!("expected integer between {low} and {high}")));
+                    return Err(frame.arg_error(1, format!("expected integer between {low} and {high}")));
                 }
                 **value = given;
             }

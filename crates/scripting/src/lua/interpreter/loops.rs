@@ -12,7 +12,9 @@ fn next_entry(heap: Heap, [iterator, table, key]: [Slot; 3]) -> Option<[Slot; 2]
     // SAFETY: these values are in registers, and a place that is found is within the table.
     unsafe {
         if (*iterator).body == sys::moonshard_ipairs_step {
-            let position = key.as_number()? + 1.0;
+            let key = key.as_number()?;
+            // Lua drops a fraction, where this sum could round it up.
+            let position = Some(key + 1.0).filter(|position| position - 1.0 == key)?;
             return match (*table).place_of_number(position) {
                 Some(item) if !(*item).is_nil() => Some([Slot::number(position), *item]),
                 Some(_) => Some([Slot::NIL; 2]),
