@@ -63,7 +63,7 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// # Safety
-    /// `thread` must be running Rust, inside a run, for all of `'a`.
+    /// For all of `'a`, `thread` must be idle or inside a call to Rust, and nothing else may use its state.
     #[inline]
     pub(super) unsafe fn new(thread: *mut Thread) -> Self {
         // SAFETY: the caller vouches for the thread.
@@ -86,13 +86,13 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(super) fn global(&mut self) -> &mut Global {
-        // SAFETY: as for the thread.
+        // SAFETY: the state outlives the frame, which is borrowed for as long as the result.
         unsafe { &mut *self.thread().global }
     }
 
     #[inline]
     pub(super) fn context(&mut self) -> &mut Context {
-        // SAFETY: as for the thread.
+        // SAFETY: the context outlives the frame, which is borrowed for as long as the result.
         unsafe { &mut *self.context }
     }
 

@@ -16,8 +16,8 @@ const MAX_ARRAY_LEN: usize = 1 << 26;
 /// A table of up to this many fields is doubled with no census of its keys.
 const MAX_DOUBLED_NODES: usize = 64;
 
-/// The slots of an array that has grown to `len` items, one at a time, as those that Redis gives a script have.
-/// `#` can tell once there is a hole.
+/// How many slots an array has once `len` items have been added one at a time. Redis builds `KEYS`, `ARGV` and
+/// replies so, and the number of slots decides what `#` gives once there is a hole.
 #[inline]
 pub(crate) fn grown_len(len: usize) -> usize {
     if len == 0 { 0 } else { len.next_power_of_two() }
@@ -119,7 +119,7 @@ impl Heap {
             while (*node).key.as_object() != Some(key) {
                 node = NonNull::new((*node).next)?.as_ptr();
                 if self.owe(1) {
-                    // That search can be stopped.
+                    // A poll is due, and the search in C can give way or be stopped.
                     std::hint::cold_path();
                     return self.search_nodes(table, Slot::of(key), false);
                 }

@@ -8,8 +8,8 @@
 //! - `sys` and `text` are the two sides' view of each other.
 //! - [`Native`] makes a `fn(&mut Frame) -> Result<usize, Raise>` callable from Lua.
 //!
-//! Invariant: Lua's `longjmp` never crosses a Rust frame that owns anything. Allocation under a Rust
-//! frame cannot fail, calls into Lua are protected, and an error travels as [`Raise`] until the
+//! Invariant: Lua's `longjmp` never crosses a Rust frame that owns anything. Allocation under a library
+//! function cannot fail, its calls into Lua are protected, and an error travels as [`Raise`] until the
 //! library function has returned.
 
 #![allow(unsafe_code)]

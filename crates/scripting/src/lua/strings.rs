@@ -75,17 +75,18 @@ impl Heap {
     #[inline(always)]
     fn add_string(self, bucket: Link, text: &[u8], bucket_hash: u32) -> *mut LuaString {
         let string = self.allocate(size_of::<LuaString>() + text.len() + 1).cast::<LuaString>();
-        // SAFETY: the block has room for the header, the text and a zero.
+        // SAFETY: the block has room for the header, the text and a zero. `text` may lie in the context, so
+        // that is not borrowed as a whole.
         unsafe {
             let header = self.header::<LuaString>((*bucket).cast());
             string.write(LuaString { header, reserved: 0, hash: 0, bucket_hash, len: text.len() });
             *bucket = string;
-            let (context, global) = (&mut *self.context, &mut *self.global());
-            if context.region.is_open && !context.shared.has_collected {
-                context.region.strings.push(string);
+            let (context, global) = (self.context, &mut *self.global());
+            if (*context).region.is_open && !(*context).shared.has_collected {
+                (*context).region.strings.push(string);
             }
             global.string_count += 1;
-            if global.string_count > global.bucket_count / 2 || context.interner.unsplit_buckets > 0 {
+            if global.string_count > global.bucket_count / 2 || (*context).interner.unsplit_buckets > 0 {
                 self.grow_buckets();
             }
             let bytes = string.add(1).cast::<u8>();

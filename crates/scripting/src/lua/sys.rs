@@ -170,7 +170,7 @@ pub struct Header {
 pub struct LuaString {
     pub header: Header,
     pub reserved: u8,
-    /// Places it in tables. Zero until it first becomes a key, and so far any node will do to miss it.
+    /// Places it in tables. Zero until it first becomes a key: before that no table has it, so any search misses.
     pub hash: u32,
     /// Places it among the interned strings.
     pub bucket_hash: u32,
@@ -193,7 +193,7 @@ pub struct Userdata {
     header: Header,
     metatable: *mut Table,
     environment: *mut Table,
-    pub len: usize,
+    len: usize,
 }
 
 #[repr(C)]
@@ -310,7 +310,7 @@ pub struct Global {
     pub threshold_bytes: usize,
     pub total_bytes: usize,
     estimate_bytes: usize,
-    pub debt_bytes: usize,
+    debt_bytes: usize,
     pub pause_percent: c_int,
     pub step_percent: c_int,
     panic: *const c_void,
@@ -333,7 +333,7 @@ pub struct Shared {
 
 pub type Protected = unsafe extern "C-unwind" fn(*mut Thread, *mut c_void);
 
-// These collect no garbage. They raise only when the run must end, and only if Lua code has called them.
+// These collect no garbage. They raise only when the run must end, and only if the innermost call is of a Lua function.
 unsafe extern "C" {
     pub safe static moonshard_no_nodes: *mut Node;
     pub safe static moonshard_ipairs_step: *const c_void;
@@ -342,13 +342,6 @@ unsafe extern "C" {
     pub fn luaC_barrierback(thread: *mut Thread, table: *mut Table);
     pub fn luaC_barrierf(thread: *mut Thread, owner: *mut Upvalue, value: *mut Header);
     pub fn luaD_growstack(thread: *mut Thread, slots: c_int);
-    pub fn luaD_pcall(
-        thread: *mut Thread,
-        body: Protected,
-        data: *mut c_void,
-        top: isize,
-        handler: isize,
-    ) -> c_int;
     pub fn luaF_close(thread: *mut Thread, from: *mut Slot);
     pub fn luaF_findupval(thread: *mut Thread, place: *mut Slot) -> *mut Upvalue;
     pub fn luaF_newCclosure(thread: *mut Thread, upvalues: c_int, environment: *mut Table) -> *mut Closure;
@@ -368,7 +361,17 @@ unsafe extern "C" {
     pub fn moonshard_resize_block(thread: *mut Thread, block: *mut u8, old: usize, new: usize) -> *mut u8;
     pub fn moonshard_shrink_stacks(thread: *mut Thread);
     pub fn moonshard_shrink(thread: *mut Thread);
-    /// This one does collect.
+}
+
+// These may collect garbage, and never raise.
+unsafe extern "C" {
+    pub fn luaD_pcall(
+        thread: *mut Thread,
+        body: Protected,
+        data: *mut c_void,
+        top: isize,
+        handler: isize,
+    ) -> c_int;
     pub fn moonshard_collect_some(thread: *mut Thread) -> bool;
 }
 

@@ -90,7 +90,7 @@ impl Machine {
     /// Lets the collector keep up with allocation.
     #[inline(always)]
     pub fn collect_if_due(&self) {
-        // SAFETY: as in `spend`.
+        // SAFETY: all live values are on the stack, and no frame up to a protected call owns anything.
         unsafe {
             if (*self.heap.global()).total_bytes >= (*self.heap.global()).threshold_bytes {
                 std::hint::cold_path();
@@ -180,7 +180,7 @@ impl Machine {
 /// Keeps the compiler from turning the branch that leads here into a conditional move.
 #[inline(always)]
 fn opaque(op: *const Op) -> *const Op {
-    // SAFETY: it is empty.
+    // SAFETY: there is no instruction in it, so it does nothing.
     unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
     op
 }

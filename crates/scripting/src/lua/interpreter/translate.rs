@@ -13,9 +13,13 @@ const WORD_STEPS: usize = 4;
 /// A table constructor stores its items in batches of this many.
 const BATCH_ITEMS: u32 = 50;
 
-/// A function that takes varargs, and has no `arg` table for them.
+/// The `vararg_flags` of a function that takes varargs, and has no `arg` table for them.
 const CHUNK_VARARGS: u8 = 2;
 
+/// The opcode that stores a batch of a constructor's items.
+const SET_LIST: u32 = 34;
+
+/// In the order of their opcodes.
 const ARITHMETIC: [Arithmetic; 6] = {
     use Arithmetic::*;
     [Add, Subtract, Multiply, Divide, Modulo, Power]
@@ -52,7 +56,7 @@ impl Word {
 
     /// Whether the next word is the number of a constructor's batch, and no instruction.
     fn has_tail(self) -> bool {
-        self.opcode() == 34 && self.c() == 0
+        self.opcode() == SET_LIST && self.c() == 0
     }
 }
 
@@ -76,7 +80,8 @@ fn load(to: Register, value: Slot, skips: bool) -> Op {
     if skips { Op::LoadAndSkip { tag, to, payload } } else { Op::Load { tag, to, payload } }
 }
 
-/// The operation for `word`, which `next` follows in a function of `len` words.
+/// The operation for `word`, which `next` follows in a function of `len` words. Opcodes are numbered as in Lua's
+/// `lopcodes.h`, which also says what their fields mean.
 fn translate(word: Word, next: Word, len: u32, constants: &[Slot]) -> Op {
     let [a, b, c] = [word.a(), word.b(), word.c()].map(Register::new);
     let (left, right) = (operand(word.b()), operand(word.c()));
@@ -137,7 +142,7 @@ fn translate(word: Word, next: Word, len: u32, constants: &[Slot]) -> Op {
         31 => Op::StepRange { range: a, span: word.offset().unsigned_abs() },
         32 => Op::StartRange { range: a, jump: word.offset() },
         33 => Op::Iterate { iterator: a, count: word.c() as u8, span: next.offset().unsigned_abs() - 1 },
-        34 => Op::SetItems {
+        SET_LIST => Op::SetItems {
             table: a,
             count: Some(word.b() as u8).filter(|&count| count > 0),
             done: (if word.has_tail() { next.0 } else { word.c() } - 1) * BATCH_ITEMS,
@@ -282,7 +287,7 @@ pub(in crate::lua) unsafe fn assigned_upvalues(body: &Proto) -> u64 {
         match *op {
             Op::SetUpvalue { index, .. } => assigned |= 1 << index,
             Op::Closure { child, .. } => {
-                // SAFETY: as above. The parser nests functions 200 deep at most.
+                // SAFETY: a child is translated with its parent. The parser nests functions 200 deep at most.
                 let (child, by_child) =
                     unsafe { (&*children[child as usize], assigned_upvalues(&*children[child as usize])) };
                 for (bit, capture) in ops[position + 1..][..child.upvalue_count.into()].iter().enumerate() {
