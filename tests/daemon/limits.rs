@@ -190,17 +190,34 @@ fn the_registry() {
         let code = "#!lua name=lib\nredis.register_function('f', function() end) --";
         client.call(&[b"FUNCTION", b"LOAD", (code.to_owned() + &filler(bytes - code.len())).as_bytes()])
     });
+    for keeper in [
+        "local s = ('x'):rep(n) redis.register_function('f', function() return s end)",
+        "local f for i = 1, n / 50 do local g = f f = function() return g end end redis.register_function('f', f)",
+        "redis.register_function{function_name = 'f', callback = redis.log, description = ('x'):rep(n)}",
+        "redis.register_function(('f'):rep(n), redis.log)",
+    ] {
+        sweep((sizes.0, [32 << 10, (64 << 10) + 1, MB], sizes.2), |client, bytes| {
+            client.call(&[
+                b"FUNCTION",
+                b"LOAD",
+                format!("#!lua name=lib\nlocal n = {bytes} {keeper}").as_bytes(),
+            ])
+        });
+    }
 }
 
 /// Work that grew with the square of these counts would meet the cap on CPU time.
 #[test]
-fn many_libraries_in_one_payload_and_many_keys_for_one_script() {
+fn many_libraries_and_many_keys_for_one_script() {
     let daemon = start_capped("");
     let mut client = daemon.connect();
     client.stream().set_read_timeout(None).unwrap();
     let library = |n| format!("#!lua name=l{n}\nredis.register_function('f{n}', function() end)");
     let payload = storage::rdb::payload::of_libraries((0..15_000).map(library));
     assert_eq!(client.call(&[b"FUNCTION", b"RESTORE", &payload]).to_string(), "+OK");
+    for n in 15_000..25_000 {
+        assert!(!client.call(&[b"FUNCTION", b"LOAD", library(n).as_bytes()]).is_error());
+    }
     let keys: String = (0..300_000).map(|key| format!(" {key}")).collect();
     assert_eq!(client.eval("return #KEYS", &format!("300000{keys}")), ":300000");
 }

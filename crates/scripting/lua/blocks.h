@@ -1,9 +1,10 @@
 /* Holds large blocks to the quota, and gives way while they are filled. */
 
 /* Garbage cannot be collected here, so only a block that fills the quota by itself is refused. Where
- * nothing may be unwound, none is; the next poll settles both. */
+ * nothing may be unwound, none is, and that includes the growing of the string table. The next poll
+ * settles the rest. */
 OUTLINE void *resize_large_block(lua_State *L, void *block, size_t old_bytes, size_t bytes) {
-  if (bytes > old_bytes && bytes >= shared(L)->quota_bytes && may_halt(L)) {
+  if (bytes > old_bytes && bytes >= shared(L)->quota_bytes && block != G(L)->strt.hash && may_halt(L)) {
     moonshard_refuse(L);
     halt(L);
   }

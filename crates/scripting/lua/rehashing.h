@@ -12,7 +12,15 @@ static TValue *hashed_newkey(lua_State *L, Table *table, const TValue *key) {
   return newkey(L, table, key);
 }
 
+/* Lua raises an error for a table of more nodes than this, and our callers are not ready for one. */
+enum { MAX_NODES = 1 << 26 };
+
 static void counted_rehash(lua_State *L, Table *table, const TValue *extra_key) {
+  /* Up to half of the array can move to the nodes. Once the run has ended, reinsert drops the key. */
+  if (unlikely(sizenode(table) + table->sizearray / 2 >= MAX_NODES) && sizenode(table) >= MAX_NODES / 2) {
+    moonshard_refuse(L);
+    return;
+  }
   owe(L, table->sizearray + 16 * (ptrdiff_t)sizenode(table));
   stock_rehash(L, table, extra_key);
 }

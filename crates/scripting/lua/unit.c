@@ -77,8 +77,12 @@ INLINE const TValue *visible_method(global_State *g, Table *metatable, TMS event
 #define luaC_step stock_step
 #pragma push_macro("gfasttm")
 #undef gfasttm
+#undef strchr
 #define gfasttm visible_method
+/* `__mode` is searched for each weak table, in a step that cannot give way, so only its start counts. */
+#define strchr(mode, letter) memchr(mode, letter, strnlen(mode, 256))
 #include "lgc.c"
+#undef strchr
 #pragma pop_macro("gfasttm")
 #undef luaS_resize
 #undef luaD_reallocstack

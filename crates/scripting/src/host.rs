@@ -46,3 +46,35 @@ pub trait Host {
     /// Whether the caller may run this command.
     fn acl_check(&mut self, args: &[&[u8]]) -> Result<bool, CallError>;
 }
+
+/// A host with no server, for code that can reach no command, such as a library as it loads. It drops what is
+/// logged, and its function answers the polls.
+pub struct Detached<F>(pub F);
+
+impl<F: FnMut() -> Result<(), Stop>> Host for Detached<F> {
+    fn call(&mut self, _: &[&[u8]], _: &mut LuaReply) -> Result<(), CallError> {
+        Err(CallError::Stop)
+    }
+
+    fn poll(&mut self, _: usize) -> Result<(), Stop> {
+        self.0()
+    }
+
+    fn pending_bytes(&self) -> usize {
+        0
+    }
+
+    fn log(&mut self, _: u8, _: &[u8]) {}
+
+    fn replicate_commands(&mut self) -> bool {
+        true
+    }
+
+    fn set_repl(&mut self, _: u8) -> Result<(), CallError> {
+        Err(CallError::Stop)
+    }
+
+    fn acl_check(&mut self, _: &[&[u8]]) -> Result<bool, CallError> {
+        Err(CallError::Stop)
+    }
+}

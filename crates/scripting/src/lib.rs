@@ -28,7 +28,7 @@ mod vm;
 pub use digest::Digest;
 pub use failure::{Failure, Limit};
 pub use flags::ScriptFlags;
-pub use host::{CallError, Host, Stop};
+pub use host::{CallError, Detached, Host, Stop};
 pub use library::{Function, Library};
 pub use redis::{LuaReply, REDIS_VERSION, quoted};
 pub use registry::{

@@ -21,7 +21,8 @@ pub struct Library {
     source_at: usize,
     digest: Digest,
     pub(crate) functions: Vec<Function>,
-    pub(crate) is_stateful: bool,
+    /// The size of what its functions capture, or `None` if they can change that.
+    pub(crate) constant_bytes: Option<usize>,
 }
 
 impl Library {
@@ -40,7 +41,7 @@ impl Library {
             return Err(Failure::error(&[b"Engine '", &shebang[2..], b"' not found"]));
         }
         let digest = Digest::of(code);
-        Ok(Self { name, code: code.into(), source_at, digest, functions: Vec::new(), is_stateful: true })
+        Ok(Self { name, code: code.into(), source_at, digest, functions: Vec::new(), constant_bytes: None })
     }
 
     pub fn name(&self) -> &str {
@@ -65,7 +66,14 @@ impl Library {
     /// Whether a call may leave something in the Lua state for the next one.
     #[inline]
     pub fn is_stateful(&self) -> bool {
-        self.is_stateful
+        self.constant_bytes.is_none()
+    }
+
+    /// The size of what its code has made and calls do not count: names, descriptions and captured constants.
+    pub(crate) fn kept_bytes(&self) -> usize {
+        let texts =
+            |function: &Function| function.name.len() + function.description.as_ref().map_or(0, Vec::len);
+        self.functions.iter().map(texts).sum::<usize>() + self.constant_bytes.unwrap_or(0)
     }
 
     pub(crate) fn source(&self) -> &[u8] {

@@ -91,17 +91,17 @@ impl Vm {
         host: &mut dyn Host,
     ) -> Result<Library, Failure> {
         let mut library = Library::parse(code)?;
-        (library.functions, library.is_stateful) = self.register(&library, options, host)?;
+        (library.functions, library.constant_bytes) = self.register(&library, options, host)?;
         Ok(library)
     }
 
-    /// Runs a library's code. Returns its functions, and whether they may keep state.
+    /// Runs a library's code. Returns its functions, and the size of [their captures](Frame::constant_captures).
     fn register(
         &mut self,
         library: &Library,
         options: Options,
         host: &mut dyn Host,
-    ) -> Result<(Vec<Function>, bool), Failure> {
+    ) -> Result<(Vec<Function>, Option<usize>), Failure> {
         let digest = library.digest();
         self.forget(digest);
         let Self { state, sandbox, function_globals, cache } = self;
@@ -124,12 +124,15 @@ impl Vm {
                 *frame.session().registrations.take().expect("registering puts them back");
 
             frame.push_anchored(&callbacks);
-            let is_stateful = frame.may_keep_state(-1);
+            let captures = frame.constant_captures(-1);
+            let is_stateful = !matches!(captures, Ok(Some(_)));
             let bytes = frame.heap_bytes().saturating_sub(before_bytes);
+            // Also after a failure, since forgetting it is what releases the anchor.
             cache.insert(digest, Compiled { anchor: callbacks, bytes, is_stateful });
-            Ok(ran?.and_then(|()| match functions.is_empty() {
+            let (ran, captures) = (ran?, captures?);
+            Ok(ran.and_then(|()| match functions.is_empty() {
                 true => Err(Failure::error(&[b"No functions registered"])),
-                false => Ok((functions, is_stateful)),
+                false => Ok((functions, captures)),
             }))
         });
         outcome.inspect_err(|_| self.forget(digest))

@@ -2,38 +2,8 @@
 //!
 //! The inputs are made by the scripts in `tests/differential`, from a fixed seed.
 
+use crate::Detached;
 use crate::lua::{Cursor, Lifetime, State};
-use crate::{CallError, Host, LuaReply, Stop};
-
-struct Patient;
-
-impl Host for Patient {
-    fn poll(&mut self, _heap_bytes: usize) -> Result<(), Stop> {
-        Ok(())
-    }
-
-    fn pending_bytes(&self) -> usize {
-        0
-    }
-
-    fn call(&mut self, _args: &[&[u8]], _out: &mut LuaReply) -> Result<(), CallError> {
-        Err(CallError::Stop)
-    }
-
-    fn log(&mut self, _level: u8, _message: &[u8]) {}
-
-    fn replicate_commands(&mut self) -> bool {
-        false
-    }
-
-    fn set_repl(&mut self, _flags: u8) -> Result<(), CallError> {
-        Err(CallError::Stop)
-    }
-
-    fn acl_check(&mut self, _args: &[&[u8]]) -> Result<bool, CallError> {
-        Err(CallError::Stop)
-    }
-}
 
 /// Runs a script in which `stock` holds Lua's functions, and `string` and `table` hold ours.
 fn compare(script: &str) {
@@ -52,7 +22,7 @@ fn compare(script: &str) {
         super::open(frame)
     });
     let source = [include_str!("../../tests/differential/prelude.lua"), script].concat();
-    let outcome = state.run(Lifetime::Run, 64 << 20, &mut Patient, |frame| {
+    let outcome = state.run(Lifetime::Run, 64 << 20, &mut Detached(|| Ok(())), |frame| {
         let passed = frame.compile(source.as_bytes(), b"=test")? && frame.try_call(0, Some(0), None)?;
         Ok(Ok((!passed).then(|| frame.coerce_to_bytes(-1).unwrap().escape_ascii().to_string())))
     });

@@ -5,8 +5,9 @@ use std::{mem, ptr};
 
 use mlua::ffi;
 
+use super::inspect::MAX_SOURCE_BYTES;
 use super::sys::{self, Closure, Slot, Thread};
-use super::{Callee, Frame, Index, Value};
+use super::{Callee, Frame, Index, Value, up_to_zero};
 
 /// A failure on its way out of a library function. Return it at once: unless the run has ended, the
 /// error's value is on top of the stack.
@@ -232,6 +233,14 @@ impl Frame<'_> {
         Ok(())
     }
 
+    /// Lua scans the whole name for every error, and shows only its start or its end.
+    fn push_chunk_name(&mut self, name: &[u8]) {
+        if name.len() <= 2 * MAX_SOURCE_BYTES {
+            return self.push_bytes(name);
+        }
+        self.push_bytes(&[&name[..MAX_SOURCE_BYTES], &name[name.len() - MAX_SOURCE_BYTES..]].concat());
+    }
+
     /// Pushes the function that `source` compiles to, or returns false and pushes Lua's message.
     pub(crate) fn compile(&mut self, mut source: &[u8], chunk_name: &[u8]) -> Result<bool, Raise> {
         unsafe extern "C-unwind" fn read(
@@ -252,7 +261,7 @@ impl Frame<'_> {
             }
         }
         // The parser does not keep its own copy of the name from the collector.
-        self.push_bytes(super::up_to_zero(chunk_name));
+        self.push_chunk_name(up_to_zero(chunk_name));
         let name = self.coerce_to_bytes(-1).map_or(ptr::null(), <[u8]>::as_ptr);
         // SAFETY: loading is protected, and the name ends with a zero like every Lua string.
         let status =

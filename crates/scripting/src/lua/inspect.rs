@@ -8,7 +8,7 @@ use mlua::ffi;
 
 use super::interpreter::{Callee, assigned_upvalues};
 use super::sys::{Closure, LuaString, READ_ONLY, Slot, Table, Upvalue};
-use super::{Frame, Index};
+use super::{Frame, Index, Raise};
 
 /// A function, and where it stands if it is running.
 #[derive(Default)]
@@ -25,8 +25,12 @@ pub(crate) struct Activation {
     pub last_line: i32,
 }
 
-/// `loadstring` names a chunk by its whole text.
-const MAX_SOURCE_BYTES: usize = 4096;
+/// How much of a chunk's name is shown. `loadstring` names a chunk by its whole text.
+pub(super) const MAX_SOURCE_BYTES: usize = 4096;
+/// What looking at one captured value costs.
+const CAPTURE_STEPS: usize = 32;
+/// An upvalue, and a closure's pointer to it.
+const UPVALUE_BYTES: usize = 48;
 
 impl Activation {
     /// "source:line: ", or nothing for a native function.
@@ -98,41 +102,55 @@ impl Frame<'_> {
         self.place(index).map_or(0, |_| unsafe { ffi::lua_topointer(self.thread.cast(), index) }.addr())
     }
 
-    /// Whether calling any function in the sequence at `functions` may leave something behind for
-    /// the next call. It cannot if all that they capture, directly or through other functions, is
-    /// immutable and never assigned.
-    pub(crate) fn may_keep_state(&mut self, functions: Index) -> bool {
+    /// About how many bytes the functions in the sequence at `functions` capture, directly or through other
+    /// functions. `None` if any of that can change, so that a call may leave something behind for the next.
+    pub(crate) fn constant_captures(&mut self, functions: Index) -> Result<Option<usize>, Raise> {
         let mut pending: Vec<Slot> = Vec::new();
         for position in 1..=self.raw_len(functions) {
             self.push_item(functions, position as i64);
             pending.push(self.pop_slot());
         }
-        let (mut seen_closures, mut seen_bodies) = (HashSet::new(), HashSet::new());
+        let (mut seen, mut bytes) = (HashSet::new(), 0);
         while let Some(value) = pending.pop() {
-            // SAFETY: all of this is reachable from the stack, and nothing is collected meanwhile.
-            let is_mutable = unsafe {
-                if let Some(closure) = value.as_object::<Closure>() {
-                    let Closure { callee, upvalue_count, body, .. } = *closure;
-                    let is_native = callee != Callee::Lua;
-                    let upvalues =
-                        slice::from_raw_parts(closure.add(1).cast::<*const Upvalue>(), upvalue_count.into());
-                    if !is_native && seen_closures.insert(closure) {
-                        pending.extend(upvalues.iter().map(|&upvalue| *(*upvalue).value));
-                    }
-                    match is_native {
-                        true => upvalue_count > 0,
-                        false => seen_bodies.insert(body) && assigned_upvalues(&*body.cast()) != 0,
-                    }
-                } else if let Some(table) = value.as_object::<Table>() {
-                    (*table).header.marked & READ_ONLY == 0
-                } else {
-                    value.tag >= ffi::LUA_TSTRING && value.as_object::<LuaString>().is_none()
-                }
-            };
-            if is_mutable {
-                return true;
+            self.charge(CAPTURE_STEPS)?;
+            if value.tag < ffi::LUA_TSTRING || !seen.insert(value.bits()) {
+                continue;
             }
+            // SAFETY: the value can be reached from the stack, so the collector has left it. No Lua code runs here.
+            let Some(own_bytes) = (unsafe { constant_bytes(value, &mut seen, &mut pending) }) else {
+                return Ok(None);
+            };
+            bytes += own_bytes;
         }
-        false
+        Ok(Some(bytes))
+    }
+}
+
+/// The size of an object that can never change, whose captures are added to `pending`. `seen` has the addresses
+/// of the function bodies that are known to assign no upvalue.
+///
+/// # Safety
+/// `value` must be a live object.
+unsafe fn constant_bytes(value: Slot, seen: &mut HashSet<u64>, pending: &mut Vec<Slot>) -> Option<usize> {
+    // SAFETY: a live Lua closure has a translated body, and is followed by a pointer for each upvalue.
+    unsafe {
+        if let Some(string) = value.as_object::<LuaString>() {
+            return Some(size_of::<LuaString>() + (*string).len);
+        }
+        if let Some(table) = value.as_object::<Table>() {
+            // A read-only table is one of the sandbox's.
+            return ((*table).header.marked & READ_ONLY != 0).then_some(0);
+        }
+        let closure = value.as_object::<Closure>()?;
+        let Closure { callee, upvalue_count, body, .. } = *closure;
+        if callee != Callee::Lua {
+            return (upvalue_count == 0).then_some(0);
+        }
+        if seen.insert(body.addr() as u64) && assigned_upvalues(&*body.cast()) != 0 {
+            return None;
+        }
+        let upvalues = slice::from_raw_parts(closure.add(1).cast::<*const Upvalue>(), upvalue_count.into());
+        pending.extend(upvalues.iter().map(|&upvalue| *(*upvalue).value));
+        Some(size_of::<Closure>() + upvalues.len() * UPVALUE_BYTES)
     }
 }

@@ -53,7 +53,7 @@ pub(super) struct Context {
 #[derive(Clone, Copy)]
 pub(crate) enum Lifetime {
     /// All are freed when it ends. The run must reach no older object that it can change, so a
-    /// script qualifies, and a function unless it [may keep state](Frame::may_keep_state).
+    /// script qualifies, and a function whose [captures are constant](Frame::constant_captures).
     Run,
     /// They are code, which no later run is charged for.
     Cached,

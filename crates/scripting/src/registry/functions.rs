@@ -1,10 +1,10 @@
 //! One tenant's libraries. A change is made to a copy, which then takes effect everywhere at once.
+//! Copies share their maps, so a change costs little however many libraries there are.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ahash::AHashMap;
 use parking_lot::Mutex;
+use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 use smallvec::SmallVec;
 
 use super::{OVERHEAD_BYTES, Usage};
@@ -19,8 +19,9 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Short code can make a long description, or capture a long string.
     fn charge_bytes(&self) -> usize {
-        self.library.code().len() + self.usage.len() * OVERHEAD_BYTES
+        (self.library.code().len() + self.usage.len() * OVERHEAD_BYTES).max(self.library.kept_bytes())
     }
 
     fn names(&self) -> impl Iterator<Item = Vec<u8>> {
@@ -30,9 +31,9 @@ impl Loaded {
 
 #[derive(Clone, Default)]
 pub struct Functions {
-    libraries: BTreeMap<String, Arc<Loaded>>,
+    libraries: RedBlackTreeMapSync<Vec<u8>, Arc<Loaded>>,
     /// By name in lower case: the library, and the function's index in it.
-    by_name: AHashMap<Vec<u8>, (Arc<Loaded>, usize)>,
+    by_name: HashTrieMapSync<Vec<u8>, (Arc<Loaded>, usize), ahash::RandomState>,
     bytes: usize,
 }
 
@@ -45,19 +46,16 @@ impl Functions {
     }
 
     /// In order of name.
-    pub fn libraries(&self) -> impl ExactSizeIterator<Item = &Loaded> + Clone {
+    pub fn libraries(&self) -> impl ExactSizeIterator<Item = &Loaded> {
         self.libraries.values().map(|loaded| &**loaded)
     }
 
-    /// Its libraries that `other` lacks, or has from another load.
-    pub fn libraries_not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Library> {
-        let is_shared = |name, loaded| other.libraries.get(name).is_some_and(|it| Arc::ptr_eq(it, loaded));
-        let own = self.libraries.iter().filter(move |&(name, loaded)| !is_shared(name, loaded));
-        own.map(|(_, loaded)| &loaded.library)
+    pub fn has_library(&self, name: &[u8]) -> bool {
+        self.libraries.contains_key(name)
     }
 
     pub fn function_count(&self) -> usize {
-        self.by_name.len()
+        self.by_name.size()
     }
 
     /// What its libraries are charged.
@@ -65,9 +63,9 @@ impl Functions {
         self.bytes
     }
 
-    /// These with one more library, or the error line that says why it cannot be added.
-    pub fn with(mut self, library: Library, replaces: bool, threads: usize) -> Result<Self, String> {
-        if self.remove(library.name().as_bytes()) && !replaces {
+    /// Adds a library, or gives the error line that says why it cannot.
+    pub fn add(&mut self, library: Library, threads: usize) -> Result<Arc<Loaded>, String> {
+        if self.has_library(library.name().as_bytes()) {
             return Err(format!("ERR Library '{}' already exists", library.name()));
         }
         if let Some(taken) =
@@ -78,18 +76,18 @@ impl Functions {
         let usage = library.functions().iter().map(|_| Usage::new(threads, 0)).collect();
         let loaded = Arc::new(Loaded { library, usage, state: Mutex::default() });
         self.bytes += loaded.charge_bytes();
-        self.by_name.extend(loaded.names().enumerate().map(|(index, name)| (name, (loaded.clone(), index))));
-        self.libraries.insert(loaded.library.name().into(), loaded);
-        Ok(self)
+        for (index, name) in loaded.names().enumerate() {
+            self.by_name.insert_mut(name, (loaded.clone(), index));
+        }
+        self.libraries.insert_mut(loaded.library.name().into(), loaded.clone());
+        Ok(loaded)
     }
 
     /// Returns whether there was such a library.
     pub fn remove(&mut self, library: &[u8]) -> bool {
-        let Some(loaded) = str::from_utf8(library).ok().and_then(|name| self.libraries.remove(name)) else {
-            return false;
-        };
+        let Some(loaded) = self.libraries.get(library) else { return false };
         self.bytes -= loaded.charge_bytes();
-        loaded.names().for_each(|name| _ = self.by_name.remove(&name));
-        true
+        loaded.names().for_each(|name| _ = self.by_name.remove_mut(&name));
+        self.libraries.remove_mut(library)
     }
 }

@@ -62,6 +62,25 @@ fn the_chunk_name_survives_collection_while_parsing() {
     )]);
 }
 
+/// Lua scans both without counting the work: a name for each error, and a mode for each weak table.
+#[test]
+fn long_chunk_names_and_weak_modes_are_cut() {
+    let survivors = |blanks: usize| {
+        format!(
+            "local t = setmetatable({{{{}}}}, {{__mode = (' '):rep({blanks}) .. 'v'}}) collectgarbage() return #t"
+        )
+    };
+    check(&[
+        ("return #string.dump(loadstring('', ('x'):rep(1e6))) < 1e4", ":1"),
+        (
+            "return select(2, pcall(loadstring('error(1)', '@' .. ('x'):rep(1e6) .. 'end'))):sub(-9)",
+            "$9 xend:1: 1",
+        ),
+        (&survivors(255), ":0"),
+        (&survivors(256), ":1"),
+    ]);
+}
+
 #[test]
 fn unpack_checks_its_range() {
     let refusal = "!ERR user_script:1: too many results to unpack script: SHA, on @user_script:1.";

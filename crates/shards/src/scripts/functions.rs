@@ -30,39 +30,58 @@ pub(super) fn commands() -> Vec<Row> {
     ]
 }
 
+/// Which libraries a change takes away, before it adds any.
+enum Removal {
+    /// Those of these names that there are.
+    Named(Vec<Vec<u8>>),
+    All,
+}
+
+impl Removal {
+    fn names(&self, functions: &Functions) -> Vec<Vec<u8>> {
+        match self {
+            Self::Named(names) => names.clone(),
+            Self::All => functions.libraries().map(|loaded| loaded.library.name().into()).collect(),
+        }
+    }
+}
+
 impl Executor {
-    /// Replaces the tenant's libraries with what `change` makes of them, and records the difference.
-    /// `source_bytes` has the size of each library that it may add.
+    /// Changes the tenant's libraries and records that, if `check` accepts them as they are.
     fn change_functions(
         &mut self,
         caller: &Caller,
-        source_bytes: &[usize],
-        change: impl FnOnce(&Functions) -> Result<Functions, String>,
+        removal: Removal,
+        added: Vec<Library>,
+        check: impl FnOnce(&Functions) -> Result<(), String>,
     ) -> Outcome {
-        let name_bytes = self.view.functions.libraries().map(|loaded| loaded.library.name().len());
-        let bytes = name_bytes.chain(source_bytes.iter().copied()).map(|bytes| bytes + COMMAND_BYTES).sum();
+        let name_bytes = removal.names(&self.view.functions).into_iter().map(|name| name.len());
+        let code_bytes = added.iter().map(|library| library.code().len());
+        let bytes = name_bytes.chain(code_bytes).map(|bytes| bytes + COMMAND_BYTES).sum();
         self.change_code(caller, bytes, |executor| {
             if executor.view.is_replica && !executor.is_following {
                 return Err(Halt::Refused(READ_ONLY.into()));
             }
-            let old = caller.tenant.functions();
-            let new = change(&old)?;
+            let (old, threads) = (caller.tenant.functions(), executor.shard.engine().shards());
+            check(&old)?;
+            let (mut new, mut removed) = (Functions::clone(&old), removal.names(&old));
+            removed.retain(|name| new.remove(name));
+            let added = added.into_iter().map(|library| new.add(library, threads));
+            let added: Vec<_> = added.collect::<Result<_, _>>()?;
             if new.bytes() > old.bytes().max(executor.view.settings.script_registry_size)
                 && !executor.is_following
             {
                 let error = "OOM the libraries fill the registry (script-registry-size)";
                 return Err(executor.over(Quota::Registry, error.into()));
             }
-            let mut has_removed = false;
-            for library in old.libraries_not_in(&new) {
-                executor.describe_code(&[b"FUNCTION", b"DELETE", library.name().as_bytes()]);
-                has_removed = true;
+            for name in &removed {
+                executor.describe_code(&[b"FUNCTION", b"DELETE", name]);
             }
-            for library in new.libraries_not_in(&old) {
-                executor.describe_code(&[b"FUNCTION", b"LOAD", library.code()]);
+            for loaded in added {
+                executor.describe_code(&[b"FUNCTION", b"LOAD", loaded.library.code()]);
             }
             caller.tenant.update(|state| {
-                state.code_epoch += u64::from(has_removed);
+                state.code_epoch += u64::from(!removed.is_empty());
                 state.functions = Arc::new(new);
             });
             executor.shard.engine().dispose(old);
@@ -94,20 +113,14 @@ impl Context<'_> {
         let Self { executor, caller } = self;
         let libraries = sources.iter().map(|code| executor.compile_library(caller, code));
         let libraries: Vec<Library> = libraries.collect::<Result<_, _>>()?;
-        let (sizes, threads): (Vec<_>, _) =
-            (sources.iter().map(Vec::len).collect(), executor.shard.engine().shards());
-        executor.change_functions(caller, &sizes, |old| {
-            let mut functions =
-                if policy == RestorePolicy::Flush { Functions::default() } else { old.clone() };
-            // All go before any comes, so that a function may move from one library to another.
-            for name in libraries.iter().map(Library::name) {
-                if functions.remove(name.as_bytes()) && policy == RestorePolicy::Append {
-                    return Err(format!("ERR Library {name} already exists"));
-                }
+        let names: Vec<Vec<u8>> = libraries.iter().map(|library| library.name().into()).collect();
+        let removal =
+            if policy == RestorePolicy::Flush { Removal::All } else { Removal::Named(names.clone()) };
+        executor.change_functions(caller, removal, libraries, |old| {
+            match names.iter().find(|name| policy == RestorePolicy::Append && old.has_library(name)) {
+                Some(name) => Err(format!("ERR Library {} already exists", printable(name))),
+                None => Ok(()),
             }
-            libraries
-                .into_iter()
-                .try_fold(functions, |functions, library| functions.with(library, false, threads))
         })
     }
 }
@@ -118,10 +131,9 @@ fn load(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mu
         return Err(format!("ERR Unknown option given: {}", printable(unknown)).into());
     }
     let library = executor.compile_library(caller, code)?;
-    let (name, threads) = (library.name().to_owned(), executor.shard.engine().shards());
-    executor.change_functions(caller, &[code.len()], |old| {
-        old.clone().with(library, !options.is_empty(), threads)
-    })?;
+    let name = library.name().to_owned();
+    let replaced = if options.is_empty() { Vec::new() } else { vec![name.clone().into()] };
+    executor.change_functions(caller, Removal::Named(replaced), vec![library], |_| Ok(()))?;
     out.text(&name);
     Ok(())
 }
@@ -143,10 +155,10 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
             .as_ref()
             .is_none_or(|pattern| context.matches(pattern, &library.name().as_bytes().to_ascii_lowercase()))
     };
-    let libraries =
-        context.executor.view.functions.libraries().map(|loaded| &loaded.library).filter(is_wanted);
-    out.array(libraries.clone().count());
-    libraries.for_each(|library| describe(library, with_code, out));
+    let libraries: Vec<_> =
+        context.executor.view.functions.libraries().map(|loaded| &loaded.library).filter(is_wanted).collect();
+    out.array(libraries.len());
+    libraries.into_iter().for_each(|library| describe(library, with_code, out));
     Ok(())
 }
 
@@ -171,10 +183,14 @@ fn describe(library: &Library, with_code: bool, out: &mut RespWriter) {
 }
 
 fn delete(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    context.executor.change_functions(context.caller, &[], |old| {
-        let mut functions = old.clone();
-        if functions.remove(args[2]) { Ok(functions) } else { Err("ERR Library not found".into()) }
-    })?;
+    context.executor.change_functions(
+        context.caller,
+        Removal::Named(vec![args[2].into()]),
+        Vec::new(),
+        |old| {
+            if old.has_library(args[2]) { Ok(()) } else { Err("ERR Library not found".into()) }
+        },
+    )?;
     out.ok();
     Ok(())
 }
@@ -188,7 +204,7 @@ fn flush(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Out
     if !is_flush_mode(&args[2..]) {
         return Err("ERR FUNCTION FLUSH only supports SYNC|ASYNC option".into());
     }
-    context.executor.change_functions(context.caller, &[], |_| Ok(Functions::default()))?;
+    context.executor.change_functions(context.caller, Removal::All, Vec::new(), |_| Ok(()))?;
     out.ok();
     Ok(())
 }

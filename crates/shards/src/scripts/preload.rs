@@ -2,12 +2,11 @@
 //! evicts or flushes them.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use ahash::AHashMap;
 use scripting::{Digest, Options, Registered, Script, Vm};
 
-use super::sources::{Loader, explain};
+use super::sources::{explain, loader};
 use crate::clock::Moment;
 use crate::engine::Engine;
 use crate::settings::Settings;
@@ -31,7 +30,7 @@ impl Checker {
     pub fn check(&mut self, name: &str, body: &[u8], settings: &Settings) -> Result<NamedScript, String> {
         let options = Options { memory_bytes: settings.lua_memory, deterministic: false };
         let script = Script::parse(Digest::of(body), body).map_err(explain)?;
-        self.0.compile(&script, options, &mut Loader(Instant::now())).map_err(explain)?;
+        self.0.compile(&script, options, &mut loader()).map_err(explain)?;
         Ok(NamedScript { name: name.into(), script })
     }
 }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use keyspace::Code;
-use scripting::{
-    CallError, Digest, Failure, Functions, Host, Loaded, LuaReply, Options, Registered, Script, Stop, Vm,
-};
+use scripting::{Detached, Digest, Failure, Functions, Host, Loaded, Options, Registered, Script, Stop, Vm};
 
 use crate::clock::Moment;
 use crate::engine::Engine;
@@ -44,10 +42,10 @@ pub(crate) fn compile(code: &Code, settings: &Settings, engine: &Engine) -> Resu
     let options = Options { memory_bytes: settings.lua_memory, deterministic: false };
     let mut functions = Functions::default();
     for (name, source) in &code.libraries {
-        let library = Box::<Vm>::default().load_library(source, options, &mut Loader(Instant::now()));
-        functions = library
+        let library = Box::<Vm>::default().load_library(source, options, &mut loader());
+        library
             .map_err(explain)
-            .and_then(|library| functions.with(library, true, engine.shards()))
+            .and_then(|library| functions.add(library, engine.shards()))
             .map_err(|cause| format!("the library {name:?} does not load: {cause}"))?;
     }
     let entry = |(body, &is_pinned): (&Vec<u8>, _)| {
@@ -78,34 +76,8 @@ impl Compiled {
     }
 }
 
-/// The host of a library that began to load at this instant. Its top level can reach no command.
-pub(super) struct Loader(pub(super) Instant);
-
-impl Host for Loader {
-    fn call(&mut self, _: &[&[u8]], _: &mut LuaReply) -> Result<(), CallError> {
-        Err(CallError::Stop)
-    }
-
-    fn poll(&mut self, _: usize) -> Result<(), Stop> {
-        if self.0.elapsed() > LOAD_TIMEOUT { Err(Stop) } else { Ok(()) }
-    }
-
-    fn pending_bytes(&self) -> usize {
-        0
-    }
-
-    /// It had its say when it was first loaded.
-    fn log(&mut self, _: u8, _: &[u8]) {}
-
-    fn replicate_commands(&mut self) -> bool {
-        true
-    }
-
-    fn set_repl(&mut self, _: u8) -> Result<(), CallError> {
-        Err(CallError::Stop)
-    }
-
-    fn acl_check(&mut self, _: &[&[u8]]) -> Result<bool, CallError> {
-        Err(CallError::Stop)
-    }
+/// The host of code that starts to load now. A library's log lines were written when it was first loaded.
+pub(super) fn loader() -> impl Host {
+    let started = Instant::now();
+    Detached(move || if started.elapsed() > LOAD_TIMEOUT { Err(Stop) } else { Ok(()) })
 }
