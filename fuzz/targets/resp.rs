@@ -20,7 +20,7 @@ fn read(input: &[u8], piece_len: usize, limits: &Limits) -> (Vec<Vec<Vec<u8>>>, 
             commands.push(args.into_iter().map(<[u8]>::to_vec).collect());
             requests.pop();
         }
-        requests.shrink_to(0);
+        requests.take_spent();
     }
     (commands, None)
 }

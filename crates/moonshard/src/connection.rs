@@ -4,6 +4,7 @@
 //! still read up to a bound, since many clients send a whole pipeline before they read any reply, and
 //! then run up to a bound on their replies. Only then does the socket fill.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
@@ -12,7 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use resp::Reply;
+use resp::{Reply, Requests};
 use shards::{Counter, Session, Shard};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
@@ -28,6 +29,19 @@ const MAX_READ_AHEAD_BYTES: usize = 32 << 20;
 const MAX_UNSENT_BYTES: usize = 32 << 20;
 /// A larger buffer is given back when it empties.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
+const SPARE_INPUTS: usize = 32;
+
+thread_local! {
+    /// Input buffers are borrowed for one read, so an idle client has none, and a busy one gets a warm one.
+    static SPARES: RefCell<Vec<Requests>> = const { RefCell::new(Vec::new()) };
+}
+
+/// What a connection does next, once there is no more I/O for it to do.
+enum Next {
+    Run,
+    WaitForTurn,
+    End,
+}
 
 struct Connection {
     server: Arc<Server>,
@@ -64,6 +78,17 @@ pub(crate) fn log_failure(outcome: io::Result<()>) {
     }
 }
 
+#[inline]
+fn return_if_spent(requests: &mut Requests) {
+    if let Some(spent) = requests.take_spent() {
+        SPARES.with_borrow_mut(|spares| {
+            if spent.capacity() <= KEPT_BUFFER_BYTES && spares.len() < SPARE_INPUTS {
+                spares.push(spent);
+            }
+        });
+    }
+}
+
 impl Connection {
     fn spawn(self, shard: &Rc<Shard>, session: Box<Session>) {
         let shard = shard.clone();
@@ -72,28 +97,47 @@ impl Connection {
 
     async fn serve(mut self, shard: &Rc<Shard>, mut session: Box<Session>) -> io::Result<()> {
         loop {
-            let outcome = poll_fn(|context| self.poll_runnable(context, shard, &mut session)).await;
-            if matches!(outcome, Ok(false)) && Enlistment::is_on(&session) {
-                let Self { server, stream, .. } = self;
-                server.replication.take_over(session, move || stream.adopt());
-                return Ok(());
-            }
-            if !matches!(outcome, Ok(true)) {
-                shard.close(session);
-                outcome?;
-                if self.server.drain.has_reached(Phase::Finishing) {
-                    return self.stream.linger().await;
+            let next = poll_fn(|context| {
+                let next = self.poll_io(context, shard, &mut session);
+                if next.is_pending() {
+                    return_if_spent(&mut session.requests);
+                    session.caller.end_turn();
                 }
-                self.stream.close();
-                return Ok(());
+                next
+            });
+            match next.await {
+                Ok(Next::Run) => {
+                    if let Some(home) = shard.better_home(&mut session.caller) {
+                        session.caller.end_turn();
+                        shard.engine().on_shard(home, |shard| log_failure(self.arrive(shard, session)));
+                        return Ok(());
+                    }
+                    session = shard.serve(session).await;
+                    return_if_spent(&mut session.requests);
+                    shard.end_of_round().await;
+                }
+                Ok(Next::WaitForTurn) => shard.wait_for_turn(&mut session.caller).await,
+                Ok(Next::End) => return self.end(shard, session).await,
+                Err(error) => {
+                    shard.close(session);
+                    return Err(error);
+                }
             }
-            if let Some(home) = shard.better_home(&mut session.caller) {
-                shard.engine().on_shard(home, |shard| log_failure(self.arrive(shard, session)));
-                return Ok(());
-            }
-            session = shard.serve(session).await;
-            shard.end_of_round().await;
         }
+    }
+
+    async fn end(self, shard: &Shard, session: Box<Session>) -> io::Result<()> {
+        let Self { server, stream, .. } = self;
+        if Enlistment::is_on(&session) {
+            server.replication.take_over(session, move || stream.adopt());
+            return Ok(());
+        }
+        shard.close(session);
+        if server.drain.has_reached(Phase::Finishing) {
+            return stream.linger().await;
+        }
+        stream.close();
+        Ok(())
     }
 
     /// Goes on, on the thread that it has been sent to.
@@ -102,16 +146,16 @@ impl Connection {
         Ok(())
     }
 
-    /// Does all the I/O there is, until a request can run or, with `false`, the connection is over.
-    fn poll_runnable(
+    /// Does all the I/O there is.
+    fn poll_io(
         &mut self,
         context: &mut Context<'_>,
         shard: &Shard,
         session: &mut Session,
-    ) -> Poll<io::Result<bool>> {
+    ) -> Poll<io::Result<Next>> {
         loop {
             if session.caller.client.is_killed() {
-                return Poll::Ready(Ok(false));
+                return Poll::Ready(Ok(Next::End));
             }
             self.split_requests(session);
             if self.server.drain.has_reached(Phase::Ending) {
@@ -130,7 +174,7 @@ impl Connection {
             session.output_mark =
                 self.sent + if is_backed_up { MAX_UNSENT_BYTES } else { USUAL_UNSENT_BYTES };
             if session.can_run() {
-                return Poll::Ready(Ok(true));
+                return Poll::Ready(Ok(Next::Run));
             }
             let is_waiting = session.caller.wait.is_some();
             let is_finished =
@@ -140,15 +184,19 @@ impl Connection {
                 && (is_finished && unsent_bytes == 0 && session.caller.download.is_none()
                     || self.has_input_ended && is_waiting)
             {
-                return Poll::Ready(Ok(false));
+                return Poll::Ready(Ok(Next::End));
             }
             let wants_input = !is_backed_up || is_waiting || session.requests.is_empty() && unsent_bytes == 0;
-            if wants_input
-                && !session.caller.is_closing
-                && !self.has_input_ended
-                && self.poll_read(context, shard, session)?.is_ready()
-            {
-                continue;
+            if wants_input && !session.caller.is_closing && !self.has_input_ended {
+                let has_input = self.stream.socket().poll_read_ready(context)?.is_ready();
+                if has_input && !is_waiting && shard.is_turn_awaited(&session.caller) {
+                    return Poll::Ready(Ok(Next::WaitForTurn));
+                }
+                if (has_input || self.stream.may_hold_input())
+                    && self.poll_read(context, shard, session)?.is_ready()
+                {
+                    continue;
+                }
             }
             if let Some(Poll::Ready(reply)) =
                 session.caller.wait.as_mut().map(|wait| wait.as_mut().poll(context))
@@ -206,7 +254,9 @@ impl Connection {
         if session.requests.backlog_bytes() > self.server.limits(true).request_bytes + MAX_READ_AHEAD_BYTES {
             return Poll::Ready(Err(io::Error::other("its unread input is past client-query-buffer-limit")));
         }
-        session.requests.shrink_to(KEPT_BUFFER_BYTES);
+        if session.requests.capacity() == 0 {
+            session.requests = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
+        }
         pin!(self.stream.read_buf(session.requests.room())).poll(context).map_ok(|bytes| {
             self.has_input_ended = bytes == 0;
             shard.count(session.caller.tenant(), Counter::BytesRead, bytes as u64);

@@ -87,11 +87,19 @@ impl Requests {
         &mut self.buffer
     }
 
-    /// Gives back spare room beyond `capacity`, if nothing is waiting.
-    pub fn shrink_to(&mut self, capacity: usize) {
-        if self.buffer.capacity() > capacity && self.is_empty() && self.backlog_bytes() == 0 {
-            *self = Self::default();
-        }
+    /// The size of the buffer. Zero until it is first asked for [room](Self::room).
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// Takes the buffers out, emptied for any client to use, if there are some and nothing waits in them.
+    #[inline]
+    pub fn take_spent(&mut self) -> Option<Self> {
+        (self.capacity() > 0 && self.is_empty() && self.backlog_bytes() == 0).then(|| {
+            self.forget_finished();
+            std::mem::take(self)
+        })
     }
 
     /// Bytes that follow the ready commands.

@@ -16,6 +16,8 @@ pub struct Moment {
 }
 
 impl Moment {
+    pub(crate) const NEVER: Self = Self { nanos: u64::MAX };
+
     #[inline]
     pub fn now() -> Self {
         Self::default() + ORIGIN.elapsed()

@@ -61,7 +61,8 @@ impl Session {
             attachment: None,
             gate: Gate::default(),
             last_command: None,
-            ready_since: Moment::default(),
+            ready_since: Moment::NEVER,
+            has_turn: false,
             queued_at: None,
             awaited: SliceSet::EMPTY,
             transaction: None,
@@ -113,8 +114,10 @@ pub struct Caller {
     /// What the embedder keeps from one of its commands to the next.
     pub attachment: Option<Box<dyn Any + Send>>,
     pub(crate) gate: Gate,
-    /// When the requests that are being served were ready to run.
+    /// When the requests that are being served began to wait or to run.
     pub(crate) ready_since: Moment,
+    /// It has waited for its tenant's turn, and has yet to use it.
+    pub(crate) has_turn: bool,
     /// When it went to the inbox that it is being served from.
     pub(crate) queued_at: Option<Moment>,
     pub(crate) last_command: Option<usize>,
@@ -136,6 +139,12 @@ impl Caller {
     pub fn wait_briefly(&mut self, reply: impl Future<Output = RespWriter> + Send + 'static) {
         self.wait = Some(Box::pin(reply));
         self.is_wait_brief = true;
+    }
+
+    /// A turn is good only until the connection's task next waits.
+    #[inline]
+    pub fn end_turn(&mut self) {
+        (self.has_turn, self.ready_since) = (false, Moment::NEVER);
     }
 
     pub fn is_in_transaction(&self) -> bool {

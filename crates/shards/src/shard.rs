@@ -83,15 +83,28 @@ impl Shard {
         Some(caller.home).filter(|&home| home != self.index)
     }
 
+    /// Whether requests that the caller reads now would only [wait for a turn](Self::wait_for_turn).
+    #[inline]
+    pub fn is_turn_awaited(&self, caller: &Caller) -> bool {
+        !caller.has_turn && self.turns.has_line() && !self.local(&caller.tenant).account.may_run()
+    }
+
+    /// Serving waits by itself. But input that is read only after this is still in the cache when it runs.
+    pub async fn wait_for_turn(&self, caller: &mut Caller) {
+        caller.ready_since = caller.ready_since.min(Moment::now());
+        self.turns.wait(&self.local(&caller.tenant).account).await;
+        caller.has_turn = true;
+    }
+
     /// Runs the session's ready requests, until none is left, or it has to wait or to be flushed.
     pub async fn serve(self: &Rc<Self>, mut session: Box<Session>) -> Box<Session> {
-        session.caller.ready_since = Moment::now();
         while session.can_run() {
             session.caller.queued_at = None;
             let local = self.local(&session.caller.tenant);
-            if !local.account.may_run() {
-                self.turns.wait(&local.account).await;
+            if !session.caller.has_turn && !local.account.may_run() {
+                self.wait_for_turn(&mut session.caller).await;
             }
+            session.caller.has_turn = false;
             let (executor, work, step) = self.executor(&local).run(Work::Requests(session), || {}).await;
             self.recycle(executor);
             session = match (step, work) {
@@ -110,6 +123,7 @@ impl Shard {
                 (_, Work::Sweep(..) | Work::Errand(..)) => unreachable!("work keeps its kind"),
             };
         }
+        session.caller.end_turn();
         self.turns
             .charge_round_trip(|| self.local(&session.caller.tenant).account.clone(), session.out.len());
         session

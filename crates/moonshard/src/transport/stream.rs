@@ -49,6 +49,12 @@ impl Stream {
         matches!(self, Self::Tls(tls) if tls.get_ref().1.wants_write())
     }
 
+    /// Whether a read could give bytes while the socket has none.
+    #[inline]
+    pub(crate) fn may_hold_input(&self) -> bool {
+        matches!(self, Self::Tls(_))
+    }
+
     /// Says why it is not served, without waiting.
     pub(crate) fn refuse(mut self, line: &str) {
         match &mut self {

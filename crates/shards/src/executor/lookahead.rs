@@ -8,8 +8,6 @@ use super::Executor;
 
 const LOOKAHEAD: usize = 32;
 pub(super) const WARMED_REQUESTS: usize = 16;
-/// After this many requests, a pipeline holds most of the slices that it will.
-const SETTLING_REQUESTS: usize = 4;
 const MAX_WARMED_KEYS: usize = 32;
 const MAX_WARMED_ELEMENTS: usize = 64;
 const CACHE_BYTES: usize = 4 << 20;
@@ -26,15 +24,11 @@ impl Executor {
         self.local.request_nanos.get() * other_threads * other_threads < QUICK_NANOS
     }
 
-    /// Whether a pipeline that has run `count` requests holds enough slices to [warm up](Self::warm_up).
-    #[inline]
-    pub(super) fn is_settled(&self, count: usize) -> bool {
-        count >= SETTLING_REQUESTS || count > 0 && self.db.attached() == self.db.router().all()
-    }
-
     /// Fetches the keys and elements of the next few requests at once, if the data is too large for the cache.
-    pub(super) fn warm_up(&self, requests: &Requests) {
-        if self.db.memory_bytes() * self.db.router().slices() < CACHE_BYTES || requests.peek(2).is_none() {
+    /// The slices in hand stand for the others in that.
+    pub(super) fn warm_up(&mut self, requests: &Requests) {
+        let (held, slices) = (self.db.attached().len(), self.db.router().slices());
+        if requests.peek(2).is_none() || self.db.memory_bytes() * slices <= CACHE_BYTES * held {
             return;
         }
         let (mut keys, mut args) = (Vec::with_capacity(MAX_WARMED_KEYS), Vec::with_capacity(16));
@@ -51,6 +45,11 @@ impl Executor {
                 let named = row.spec.elements.indexes(args.len()).take(MAX_WARMED_ELEMENTS - elements.len());
                 named.for_each(|index| elements.push((args[1], args[index])));
             }
+        }
+        if !self.holds_all() && self.has_quick_requests() {
+            // The pipeline would soon take them anyway, but too late for their keys to be fetched.
+            let mut missing = self.slices_of(&keys).without(self.db.attached()).iter();
+            _ = missing.try_for_each(|index| self.take(index, false));
         }
         self.db.warm(&keys);
         self.db.warm_elements(&elements);

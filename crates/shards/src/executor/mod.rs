@@ -180,7 +180,8 @@ impl Executor {
 
     fn run_requests(&mut self, session: &mut Session) -> Step {
         let (shard, started, mut count) = (self.shard.clone(), self.turn.now(), 0);
-        let (ends_at, mut warmed_until) = (started + TIME_SLICE, 0);
+        let ends_at = started + TIME_SLICE;
+        session.caller.ready_since = session.caller.ready_since.min(started);
         let step = loop {
             if !session.can_run() {
                 break Step::Done;
@@ -189,9 +190,8 @@ impl Executor {
                 break Step::Paused;
             }
             let Session { requests, out, caller, .. } = session;
-            if count as usize >= warmed_until && self.is_settled(count as usize) {
+            if count as usize % lookahead::WARMED_REQUESTS == 1 {
                 self.warm_up(requests);
-                warmed_until = count as usize + lookahead::WARMED_REQUESTS;
             }
             let mut args = self.spare_args.take();
             args.extend(requests.peek(0).expect("the session can run"));

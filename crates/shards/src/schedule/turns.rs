@@ -71,7 +71,7 @@ pub(crate) struct Turns {
     line: RefCell<BTreeMap<(u64, u64), Rc<Account>>>,
     arrivals: Cell<u64>,
     virtual_time: Cell<u64>,
-    has_line: Notify,
+    arrival: Notify,
     shared_turns_left: Cell<u32>,
     last_served: RefCell<Weak<Account>>,
     /// While a tenant's tasks are being let through: those that wait for the last of them.
@@ -88,6 +88,12 @@ impl Turns {
         _ = turn.await;
     }
 
+    /// Whether any task waits for a turn.
+    #[inline]
+    pub(crate) fn has_line(&self) -> bool {
+        !self.line.borrow().is_empty() || self.round.borrow().is_some()
+    }
+
     /// Has a tenant pay for one exchange with a client, if that takes time from another.
     #[inline]
     pub(crate) fn charge_round_trip(&self, account: impl FnOnce() -> Rc<Account>, reply_bytes: usize) {
@@ -101,13 +107,13 @@ impl Turns {
         account.virtual_time.update(|time| time.max(earliest));
         self.arrivals.update(|count| count + 1);
         self.line.borrow_mut().insert((account.virtual_time.get(), self.arrivals.get()), account);
-        self.has_line.notify_one();
+        self.arrival.notify_one();
     }
 
     pub(crate) async fn dispense(&self) {
         loop {
             if self.line.borrow().is_empty() {
-                self.has_line.notified().await;
+                self.arrival.notified().await;
             }
             tokio::task::yield_now().await;
             let Some(account) = self.credit_neediest() else { continue };
