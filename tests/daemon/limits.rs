@@ -443,3 +443,12 @@ fn logs_keep_their_latest_entries() {
         assert_eq!(client.number("SLOWLOG LEN"), kept as i64);
     }
 }
+
+#[test]
+fn a_list_of_clients_that_repeats_one() {
+    sweep(("--max-reply-size 1mb", [200, 300, 100_000], "max-reply-size"), |client, count| {
+        client.run(&[&format!("CLIENT SETNAME {}", filler(4000))]);
+        let id = client.number("CLIENT ID");
+        client.query(&format!("CLIENT LIST ID{}", format!(" {id}").repeat(count)))
+    });
+}

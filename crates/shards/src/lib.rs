@@ -9,7 +9,7 @@
 //! | `schedule` | Who runs where and when: the slice lock, inboxes, lanes, fair turns, fibers |
 //! | `access`, `quota` | Users and their rights, and the bounds on each tenant |
 //! | `agenda` | Which tenants have periodic work due |
-//! | `executor` | One request from admission to commit |
+//! | `executor`, `pauses` | One request from admission to commit, and what holds it back |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
 //! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
 //! | `role`, `follower` | Being a replica: refusing writes, and applying the primary's |
@@ -32,6 +32,7 @@ mod histogram;
 mod interest;
 mod local;
 mod monitor;
+mod pauses;
 mod pubsub;
 mod quota;
 mod role;
@@ -57,6 +58,7 @@ pub use figures::{RunningScript, ScriptFigures, ShardFigures};
 pub use follower::Follower;
 pub use histogram::Histogram;
 pub use interest::KeyCounts;
+pub use pauses::{Pause, PauseCause, Pauses};
 pub use quota::{Pool, Quota};
 pub use role::DEMOTED;
 pub use scripts::{Checker, NamedScript, RestorePolicy, Step, Trace};
@@ -65,4 +67,4 @@ pub use settings::{OutputLimit, Settings};
 pub use shard::Shard;
 pub use stats::{CommandTotals, Counter, ERROR_KINDS, Totals};
 pub use table::{Action, Row, data_rows};
-pub use tenant::{Pause, Tenant};
+pub use tenant::Tenant;

@@ -17,6 +17,7 @@ use crate::availability::Unavailable;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::interest::Interest;
+use crate::pauses::{Pause, PauseCause, Pauses};
 use crate::pubsub::Channels;
 use crate::quota::{Bucket, Buffers, Charge, LuaMemory};
 use crate::schedule::lock::SliceLock;
@@ -24,13 +25,6 @@ use crate::scripts::{Preloaded, Runs};
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
 use crate::stats::{Counter, Ledger, Totals};
-
-/// What `CLIENT PAUSE` has asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pause {
-    pub until: Moment,
-    pub allows_reads: bool,
-}
 
 /// What every request reads and few change. Each thread works from a copy.
 #[derive(Clone, Default)]
@@ -41,7 +35,7 @@ pub(crate) struct State {
     /// Changes when scripts or functions are removed. Lua states from before are then dropped.
     pub(crate) code_epoch: u64,
     pub(crate) monitors: Arc<[Arc<Client>]>,
-    pub(crate) pause: Option<Pause>,
+    pub(crate) pauses: Pauses,
     pub(crate) is_suspended: bool,
     pub(crate) unavailable: Option<Unavailable>,
     /// The consumers that are on. It changes only under all slices.
@@ -123,12 +117,12 @@ impl Tenant {
         self.update(|state| state.settings = settings);
     }
 
-    pub fn pause(&self) -> Option<Pause> {
-        self.state.read().pause.filter(|pause| pause.until > Moment::now())
+    pub fn pauses(&self) -> Pauses {
+        self.state.read().pauses
     }
 
-    pub fn set_pause(&self, pause: Option<Pause>) {
-        self.update(|state| state.pause = pause);
+    pub fn set_pause(&self, cause: PauseCause, pause: Option<Pause>) {
+        self.update(|state| state.pauses.set(cause, pause));
     }
 
     pub fn unavailable(&self) -> Option<Unavailable> {

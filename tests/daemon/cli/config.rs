@@ -68,7 +68,7 @@ fn settings_are_converted_and_the_rest_is_listed() {
         r#"save = "900 1 60 5""#,
         r#"maxmemory = "2GB""#,
         "hash-max-listpack-value = 9",
-        "pubsub 1024 1024 7",
+        "pubsub 1kb 1kb 7",
         "0 \"é",
     ] {
         assert_has(&toml, line);

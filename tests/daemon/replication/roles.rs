@@ -97,3 +97,19 @@ fn a_failover_that_times_out_or_is_aborted_lets_writes_go_on() {
     await_field(&mut client, "master_failover_state", "failover-in-progress");
     client.run(&["FAILOVER ABORT", "SET k 4"]);
 }
+
+#[test]
+fn a_clients_pause_neither_ends_a_failovers_nor_makes_it_last() {
+    let (first, mut client) = primary(&[]);
+    let _never_catches_up = Tap::open(&first, "psync2");
+    client.run(&["SET k 1"]);
+    wait_for("the failover to begin", || (client.ask("FAILOVER") == "+OK").then_some(()));
+    client.run(&["CLIENT UNPAUSE"]);
+    let mut writer = first.connect();
+    writer.send("SET k 2");
+    client.wait_for_figure("blocked_clients", 1);
+    client.run(&["CLIENT PAUSE 1 ALL"]);
+    client.check("GET k", r#""1""#);
+    client.run(&["FAILOVER ABORT"]);
+    writer.expect("+OK");
+}

@@ -142,3 +142,34 @@ fn a_far_deadline_neither_delays_a_near_one_nor_keeps_a_dropped_tenant_in_memory
     root.run(&["TENANT DROP c"]);
     wait_for("its memory to be freed", || (root.figure("daemon_used_memory") < 1_000_000).then_some(()));
 }
+
+#[test]
+fn config_set_leaves_its_thread_to_a_drop_that_waits_for_a_snapshot() {
+    let daemon = Daemon::with_shards(1);
+    let [mut dropper, mut setter, mut user] = [(); 3].map(|()| daemon.connect());
+    dropper.run(&["TENANT CREATE c", "ACL SETUSER c tenant=c on >pw-c ~* +@all"]);
+    user.run(&["AUTH c pw-c", "EVAL \"for i = 1, 1e5 do redis.call('set', i, i) end\" 0", "BGSAVE"]);
+    dropper.send("TENANT DROP c");
+    wait_for("the tenant to go", || {
+        setter.run(&["CONFIG SET maxclients 9", "MULTI", "CONFIG SET maxclients 8"]);
+        setter.check("EXEC", "[+OK]");
+        (setter.ask("TENANT LIST") == r#"["default"]"#).then_some(())
+    });
+    dropper.expect("+OK");
+}
+
+#[test]
+fn each_class_of_output_limit_is_set_on_its_own() {
+    let daemon = Daemon::with_shards(1);
+    let mut client = daemon.connect();
+    for command in ["TENANT SET default", "CONFIG SET"] {
+        let size = command.len();
+        for limit in ["slave 1 1 1".into(), format!("pubsub {size} 2 2"), format!("REPLICA {size} 3 3")] {
+            client.run(&[&format!("{command} client-output-buffer-limit '{limit}'")]);
+        }
+        assert_has(
+            &client.ask("CONFIG GET client-output-buffer-limit"),
+            &format!("slave {size} 3 3 pubsub {size} 2 2"),
+        );
+    }
+}

@@ -1,10 +1,9 @@
 //! The `CLIENT` subcommands that set something, on this connection or on others.
 
-use std::time::Duration;
-
 use commands::parse::parse_i64;
-use shards::{Moment, Pause, ReplyMode};
+use shards::{Moment, Pause, PauseCause, ReplyMode};
 
+use super::parse_timeout;
 use super::prelude::*;
 
 const MAX_LABEL_BYTES: usize = 4096;
@@ -88,24 +87,32 @@ fn reply(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Out
     Ok(())
 }
 
-/// Reads an optional last argument that is one of two words. Returns whether it is the second.
-fn either(args: &[&[u8]], usual: &str, other: &str) -> Option<bool> {
-    match args {
-        [] => Some(false),
-        [word] if is(word, usual) || is(word, other) => Some(is(word, other)),
-        _ => None,
-    }
-}
-
 fn no_evict(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    context.caller.client.labels().no_evict = either(&args[2..], "off", "on").ok_or(CommandError::Syntax)?;
+    if !is(args[2], "on") && !is(args[2], "off") {
+        return Err(CommandError::Syntax.into());
+    }
+    context.caller.client.labels().no_evict = is(args[2], "on");
     out.ok();
     Ok(())
 }
 
+/// Reads the option that may follow a subcommand's one argument.
+fn is_second_option(
+    args: &[&[u8]],
+    [usual, second]: [&str; 2],
+    error: &'static str,
+) -> Result<bool, CommandError> {
+    match args[3..] {
+        [] => Ok(false),
+        [word] if is(word, usual) || is(word, second) => Ok(is(word, second)),
+        [_] => Err(error.into()),
+        _ => Err(CommandError::subcommand_syntax(args)),
+    }
+}
+
 fn unblock(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    let fails = either(&args[3..], "timeout", "error")
-        .ok_or("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")?;
+    let fails =
+        is_second_option(args, ["timeout", "error"], "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")?;
     let error = fails.then_some("UNBLOCKED client unblocked via CLIENT UNBLOCK");
     let client = context.tenant().client(parse_i64(args[2])? as u64);
     out.integer(client.is_some_and(|client| client.unblock(error)).into());
@@ -114,22 +121,23 @@ fn unblock(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> O
 
 fn pause(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let allows_reads =
-        either(&args[3..], "all", "write").ok_or("ERR CLIENT PAUSE mode must be WRITE or ALL")?;
-    let time_ms = parse_i64(args[2]).map_err(|_| "ERR timeout is not an integer or out of range")?;
-    let until =
-        Moment::now() + Duration::from_millis(time_ms.try_into().map_err(|_| "ERR timeout is negative")?);
+        is_second_option(args, ["all", "write"], "ERR CLIENT PAUSE mode must be WRITE or ALL")?;
+    let (now, tenant) = (Moment::now(), context.tenant());
+    let mut pause = Pause { until: now + parse_timeout(args[2])?, allows_reads };
     // A second pause never shortens or loosens the first.
-    let earlier = context.tenant().pause().unwrap_or(Pause { until, allows_reads });
-    context.tenant().set_pause(Some(Pause {
-        until: until.max(earlier.until),
-        allows_reads: allows_reads && earlier.allows_reads,
-    }));
+    if let Some(earlier) = tenant.pauses().of(PauseCause::Client, now) {
+        pause = Pause {
+            until: pause.until.max(earlier.until),
+            allows_reads: allows_reads && earlier.allows_reads,
+        };
+    }
+    tenant.set_pause(PauseCause::Client, Some(pause));
     out.ok();
     Ok(())
 }
 
 fn unpause(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    context.tenant().set_pause(None);
+    context.tenant().set_pause(PauseCause::Client, None);
     out.ok();
     Ok(())
 }

@@ -109,13 +109,22 @@ fn list(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outc
                 .iter()
                 .map(|id| parse_i64(id).ok_or("ERR Invalid client ID"))
                 .collect::<Result<Vec<_>, _>>()?;
-            ids.into_iter().filter_map(|id| context.tenant().client(id as u64)).collect()
+            ids.into_iter()
+                .inspect(|_| context.pace(1))
+                .filter_map(|id| context.tenant().client(id as u64))
+                .collect()
         }
         _ => Err(CommandError::Syntax)?,
     };
-    let open = clients.iter().filter(|client| !client.is_killed());
-    let lines: String =
-        open.inspect(|_| context.pace(16)).map(|client| describe(context.engine(), client)).collect();
+    let (mut lines, most_bytes) = (String::new(), context.tenant().settings().max_reply_size);
+    for client in clients.iter().filter(|client| !client.is_killed()) {
+        // An id may be repeated without end. The reply is then refused for its size.
+        if lines.len() > most_bytes {
+            break;
+        }
+        lines += &describe(context.engine(), client);
+        context.pace(16);
+    }
     out.verbatim(b"txt", lines.as_bytes());
     Ok(())
 }
@@ -132,6 +141,7 @@ fn parse_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, CommandE
             Box::new(move |client| client.id == id)
         }
         b"maxage" => {
+            parse_i64(value).ok_or("ERR maxage is not an integer or out of range")?;
             let seconds = positive("ERR maxage should be greater than 0")?;
             Box::new(move |client| (Moment::now() - client.connected_at).as_secs() >= seconds)
         }

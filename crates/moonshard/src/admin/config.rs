@@ -1,11 +1,17 @@
 //! `CONFIG`.
 
+use std::time::Duration;
+
 use super::deferred;
 use super::prelude::*;
 use crate::config::{self, Config, Setting};
 
+/// For another change to end. That may be waiting for the transaction's own slices.
+const PATIENCE_IN_TRANSACTION: Duration = Duration::from_secs(5);
+
 pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
     let reload = deferred(server, |server, _, _, out| Ok(server.reload().map(|()| out.ok())?));
+    let shared = server.clone();
     vec![
         Command::new("config|get", AtLeast(3), ADMIN, Keys::None, with_server(server, get))
             .help("<pattern> [<pattern> ...]", "Show the settings whose names match."),
@@ -14,7 +20,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
             AtLeast(4),
             ADMIN | OPERATOR | SECRET,
             Keys::None,
-            with_server(server, set),
+            Action::wire(move |context, args, out| set(&shared, context, args, out)),
         )
         .help("<name> <value> [<name> <value> ...]", "Change settings, all or none."),
         Command::new("config|reload", Exactly(2), ADMIN | OPERATOR | NO_MULTI, Keys::None, reload)
@@ -48,7 +54,7 @@ fn get(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut Res
     Ok(())
 }
 
-fn set(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
+fn set(server: &Arc<Server>, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let (pairs, []) = args[2..].as_chunks() else { return Err(CommandError::Syntax.into()) };
     let failed = |name: &str, problem: &str| {
         format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {problem}")
@@ -63,12 +69,17 @@ fn set(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut Res
             _ if values.iter().any(|(seen, _)| seen.name == setting.name) => {
                 Err("duplicate parameter".into())
             }
-            Ok(value) => setting.set(&mut scratch, value).map(|()| value),
+            Ok(value) => setting.set(&mut scratch, value).map(|()| value.to_owned()),
             Err(_) => Err("argument must be UTF-8 text".into()),
         };
         values.push((setting, value.map_err(|problem| failed(&name, &problem))?));
     }
-    server.adjust(context.tenant().name(), &values).map_err(|error| failed(&error.place, &error.problem))?;
+    let (shared, tenant) = (server.clone(), context.tenant().clone());
+    let patience = if context.may_wait() { Duration::MAX } else { PATIENCE_IN_TRANSACTION };
+    let adjusted =
+        server.doorman().runtime.spawn_blocking(move || shared.adjust(tenant.name(), &values, patience));
+    let outcome = context.wait_in_place(adjusted).map_err(|_| "ERR the server is shutting down")?;
+    outcome.map_err(|error| failed(&error.place, &error.problem))?;
     super::persistence::confirm_settings(server, context, out);
     Ok(())
 }

@@ -65,7 +65,7 @@ impl Report<'_> {
 fn info(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
     context.publish_figures();
     context.record_commits();
-    let asked = |name: &str| args[1..].iter().any(|arg| is(arg, name));
+    let asked = |name: &str| args[1..].iter().inspect(|_| context.pace(1)).any(|arg| is(arg, name));
     let mut report = Report {
         server,
         engine: context.engine(),

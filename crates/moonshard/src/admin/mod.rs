@@ -16,10 +16,12 @@ mod tenant;
 mod top;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use commands::Group;
+use resp::number::parse_i64;
 use resp::{Reply, RespWriter};
-use shards::{Action, Context, Outcome, Row};
+use shards::{Action, Context, Moment, Outcome, Row};
 
 use crate::server::Server;
 use crate::tenancy::Refusal;
@@ -92,4 +94,11 @@ fn deferred(server: &Arc<Server>, change: Change) -> Action {
 
 fn text(word: &[u8]) -> Result<&str, String> {
     str::from_utf8(word).map_err(|_| "names and values must be UTF-8 text".into())
+}
+
+/// Milliseconds from now.
+fn parse_timeout(word: &[u8]) -> Result<Duration, &'static str> {
+    let time_ms = parse_i64(word).ok_or("ERR timeout is not an integer or out of range")?;
+    time_ms.checked_add(Moment::now().unix_us() / 1000).ok_or("ERR timeout is out of range")?;
+    time_ms.try_into().map(Duration::from_millis).map_err(|_| "ERR timeout is negative")
 }

@@ -162,11 +162,8 @@ fn wait(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut dy
         );
     }
     let wanted = usize::try_from(parse_i64(args[1])?).unwrap_or(0);
-    let timeout_ms = parse_i64(args[2]).map_err(|_| "ERR timeout is not an integer or out of range")?;
-    let timeout = match u64::try_from(timeout_ms).map_err(|_| "ERR timeout is negative")? {
-        0 => Duration::MAX,
-        timeout_ms => Duration::from_millis(timeout_ms),
-    };
+    let timeout =
+        Some(super::parse_timeout(args[2])?).filter(|time| !time.is_zero()).unwrap_or(Duration::MAX);
     context.record_commits();
     let count = replicator.replicas_up_to_date();
     if count >= wanted || !context.may_wait() || out.feeds_script() {

@@ -58,7 +58,7 @@ impl TenantEntry {
         }
         match value {
             _ if is_port => self.port = value.map(|_| scratch.port),
-            Some(value) => _ = self.settings.insert(setting.name.into(), value.into()),
+            Some(value) => setting.record(&mut self.settings, value),
             None => _ = self.settings.remove(setting.name),
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! How each kind of value is read and shown.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
@@ -258,6 +259,14 @@ impl OutputLimits {
             }
         }
         Ok(())
+    }
+
+    /// The last word on each class that either has.
+    pub(super) fn merge(earlier: &str, later: &str) -> String {
+        let text = format!("{earlier} {later}").to_ascii_lowercase().replace("slave", "replica");
+        let words: Vec<_> = text.split_whitespace().collect();
+        let by_class: BTreeMap<_, _> = words.chunks(4).map(|limit| (limit[0], limit.join(" "))).collect();
+        by_class.into_values().collect::<Vec<_>>().join(" ")
     }
 
     pub(super) fn show(config: &Config) -> String {

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 
 use shards::Engine;
 
-use super::Config;
 use super::syntax::{
     Addresses, CLIENT_AUTH, FSYNC, HostName, Integer, LEVEL, Memory, Networks, OptionalPort, OutputLimits,
     Path, Plain, Primary, SavePoints, Switch, Syntax, Time,
 };
+use super::{Config, Overrides};
 
 pub struct Setting {
     pub name: &'static str,
@@ -26,6 +26,7 @@ pub struct Setting {
     pub is_per_tenant: bool,
     get: fn(&Config) -> String,
     set: fn(&mut Config, &str) -> Result<(), String>,
+    merge: fn(&str, &str) -> String,
 }
 
 impl Setting {
@@ -35,6 +36,12 @@ impl Setting {
 
     pub fn set(&self, config: &mut Config, value: &str) -> Result<(), String> {
         (self.set)(config, value)
+    }
+
+    /// Keeps a value that has been checked, in place of as much of an earlier one as it speaks of.
+    pub fn record(&self, overrides: &mut Overrides, value: &str) {
+        let kept = overrides.entry(self.name.into()).or_default();
+        *kept = (self.merge)(kept, value);
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
@@ -73,6 +80,7 @@ macro_rules! setting {
             is_per_tenant: ["tenant", "persistence", "replication"].contains(&[$(stringify!($field)),+][0]),
             get: |config| $syntax.show(&config.$($field).+),
             set: |config, text| $syntax.read(text).map(|value| config.$($field).+ = value),
+            merge: |_earlier, later| later.into(),
         }
     };
 }
@@ -165,6 +173,7 @@ static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     Setting {
         get: OutputLimits::show,
         set: OutputLimits::apply,
+        merge: OutputLimits::merge,
         ..setting!("client-output-buffer-limit", replication.hard_limit_bytes, BYTES, "The backlog at which a subscriber or monitor (pubsub), or a replica, is dropped")
     },
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 pub(crate) use saving::Purpose;
-use shards::{Engine, Moment, Pause, Tenant, Unavailable};
+use shards::{Engine, Pause, PauseCause, Tenant, Unavailable};
 use storage::{DirLock, Disk, Folder, Pool, SyncPolicy};
 pub(crate) use store::Store;
 
@@ -135,10 +135,9 @@ impl Persistence {
     pub(crate) fn save_for_stop(&self, engine: &Engine, saves: Option<bool>, is_forced: bool) -> bool {
         let stores = self.all();
         let hold_back = |is_stopping: bool| {
-            let until = Moment::now() + Duration::from_secs(365 * 86_400);
-            let pause = is_stopping.then_some(Pause { until, allows_reads: false });
+            let pause = is_stopping.then_some(Pause::OF_ALL);
             self.is_stopping.store(is_stopping, Relaxed);
-            stores.iter().for_each(|store| store.tenant.set_pause(pause));
+            stores.iter().for_each(|store| store.tenant.set_pause(PauseCause::Shutdown, pause));
             engine.stop_scripts(is_stopping);
         };
         hold_back(true);

@@ -4,12 +4,10 @@ use std::future::poll_fn;
 use std::io::{self, BufRead};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use keyspace::{Batch, Trouble};
-use parking_lot::Mutex;
 use replication::{Address, Applier, FullCopy, Host, Role};
-use shards::{Follower, Moment, Pause, Tenant};
+use shards::{Follower, Pause, PauseCause, Tenant};
 use storage::Loaded;
 use tokio::net::TcpStream;
 
@@ -18,13 +16,9 @@ use crate::server::Server;
 use crate::tenancy::DEFAULT;
 use crate::transport::Stream;
 
-const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
-
 pub(crate) struct TenantHost {
     server: Arc<Server>,
     pub(crate) tenant: Arc<Tenant>,
-    /// The pause of a failover.
-    pause: Mutex<Option<Pause>>,
 }
 
 /// Opens every connection that a replica makes.
@@ -40,7 +34,7 @@ pub(super) async fn connect(server: &Server, primary: &Address) -> io::Result<St
 
 impl TenantHost {
     pub(super) fn new(server: Arc<Server>, tenant: Arc<Tenant>) -> Self {
-        Self { server, tenant, pause: Mutex::default() }
+        Self { server, tenant }
     }
 
     fn store(&self) -> io::Result<Arc<Store>> {
@@ -114,11 +108,7 @@ impl Host for TenantHost {
     }
 
     fn pause_writes(&self, pauses: bool) {
-        let new = pauses.then(|| Pause { until: Moment::now() + FOR_EVER, allows_reads: true });
-        // A pause that has taken its place, such as a shutdown's, stays.
-        if std::mem::replace(&mut *self.pause.lock(), new) == self.tenant.pause() || pauses {
-            self.tenant.set_pause(new);
-        }
+        self.tenant.set_pause(PauseCause::Failover, pauses.then_some(Pause::OF_WRITES));
     }
 
     fn store_role(&self, role: &Role) -> io::Result<()> {

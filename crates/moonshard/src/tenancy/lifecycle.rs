@@ -1,6 +1,7 @@
 //! The one way in which a tenant begins, changes and ends, whether the file or a command asks.
 //!
-//! `config` is the tenant's own: the daemon's settings, with its overrides applied. Calls never overlap.
+//! `config` is the tenant's own: the daemon's settings, with its overrides applied. Calls never overlap, and
+//! run on no shard thread.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,6 @@ pub fn folders(dir: &Path) -> PathBuf {
     dir.join("tenants")
 }
 
-/// Runs on no shard thread.
 pub(super) fn open(server: &Server, name: &str, config: &Config, origin: Origin) -> Arc<Tenant> {
     let tenant = server.engine().add_tenant(name, config.tenant.clone());
     server.replication.open(&server.doorman().server, &tenant, config, origin != Origin::Command);
@@ -25,7 +25,6 @@ pub(super) fn open(server: &Server, name: &str, config: &Config, origin: Origin)
     tenant
 }
 
-/// May run on a shard thread, so it must not wait.
 pub(super) fn reconfigure(server: &Server, tenant: &Arc<Tenant>, config: &Config) {
     tenant.set_settings(config.tenant.clone());
     if let Some(replicator) = server.replication.of(tenant) {
@@ -36,7 +35,7 @@ pub(super) fn reconfigure(server: &Server, tenant: &Arc<Tenant>, config: &Config
     }
 }
 
-/// Destroys a tenant and its data. `tenant` is `None` if only its files are left. Runs on no shard thread.
+/// Destroys a tenant and its data. `tenant` is `None` if only its files are left.
 pub(super) fn destroy(
     server: &Server,
     name: &str,

@@ -1,6 +1,8 @@
-//! The changes that an operator can ask for. All but `adjust` write to disk, and so run on no shard thread.
+//! The changes that an operator can ask for. They wait for the disk, for the shards and for one
+//! another, and so run on no shard thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use shards::access::PasswordHash;
 
@@ -128,25 +130,34 @@ impl Server {
     }
 
     /// `CONFIG SET`: daemon-wide settings, and those of the caller's tenant. The values have been checked.
-    pub(crate) fn adjust(&self, tenant: &str, values: &[(&Setting, &str)]) -> Result<(), ConfigError> {
+    /// It waits for another change to end for no longer than `patience`.
+    pub(crate) fn adjust(
+        &self,
+        tenant: &str,
+        values: &[(&Setting, String)],
+        patience: Duration,
+    ) -> Result<(), ConfigError> {
+        let error = |setting: &Setting, problem| ConfigError { place: setting.name.into(), problem };
         let is_wide = values.iter().any(|(setting, _)| !setting.is_per_tenant);
-        self.change(if is_wide { Reach::All } else { Reach::One(tenant) }, |plan| {
-            for &(setting, value) in values {
+        let mut current = self
+            .plan
+            .try_lock_for(patience)
+            .ok_or_else(|| error(values[0].0, "another change is under way".into()))?;
+        self.change_held(&mut current, if is_wide { Reach::All } else { Reach::One(tenant) }, |plan| {
+            for (setting, value) in values {
+                let entry = plan.loaded.declared.tenants.get(tenant);
+                let place =
+                    entry.filter(|entry| entry.settings.contains_key(setting.name)).map(|entry| &entry.place);
+                refuse_if_declared("setting", setting.name, place)
+                    .and_then(|()| self.check_is_active(tenant))
+                    .map_err(|Refusal(problem)| error(setting, problem))?;
                 plan.reads_tls_files |= setting.name.starts_with("tls-");
-                let entry = plan
-                    .loaded
-                    .declared
-                    .tenants
-                    .get(tenant)
-                    .filter(|entry| entry.settings.contains_key(setting.name));
-                refuse_if_declared("setting", setting.name, entry.map(|entry| &entry.place))
-                    .map_err(|Refusal(problem)| ConfigError { place: setting.name.into(), problem })?;
                 let overrides = if setting.is_per_tenant {
                     plan.adjusted_tenants.entry(tenant.into()).or_default()
                 } else {
                     &mut plan.adjusted
                 };
-                overrides.insert(setting.name.into(), value.into());
+                setting.record(overrides, value);
             }
             Ok(())
         })

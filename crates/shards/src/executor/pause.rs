@@ -1,4 +1,4 @@
-//! Holds requests back during `CLIENT PAUSE`, so that the data stands still.
+//! Holds requests back during a pause, so that the data stands still.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,15 +8,19 @@ use resp::RespWriter;
 
 use super::Executor;
 use crate::clock::Moment;
+use crate::pauses::Pause;
 use crate::session::{Caller, Wait};
-use crate::tenant::Pause;
 
 impl Executor {
     /// What to wait for, if a pause holds this command back.
     #[inline]
     pub(super) fn pause_for(&mut self, caller: &Caller, spec: &Spec, args: &[&[u8]]) -> Option<Wait> {
-        let pause = self.view.pause.filter(|pause| pause.until > self.turn.now());
-        self.db.keep_expired(pause.is_some() | self.view.is_replica);
+        let is_paused = self.view.pauses.is_on(self.turn.now());
+        self.db.keep_expired(is_paused | self.view.is_replica);
+        if !is_paused {
+            return None;
+        }
+        let pause = self.view.pauses.strictest(self.turn.now());
         let pause =
             pause.filter(|pause| !pause.allows_reads || self.request_may_write(caller, spec, args))?;
         Some(wait_out(pause, caller))
@@ -43,7 +47,7 @@ fn wait_out(pause: Pause, caller: &Caller) -> Wait {
     let (tenant, client) = (caller.tenant.clone(), caller.client.clone());
     Box::pin(async move {
         let changed = tenant.state_changed.notified();
-        if tenant.pause() == Some(pause) {
+        if tenant.pauses().strictest(Moment::now()) == Some(pause) {
             client.is_paused.store(true, Relaxed);
             _ = tokio::time::timeout(pause.until - Moment::now(), changed).await;
             client.is_paused.store(false, Relaxed);

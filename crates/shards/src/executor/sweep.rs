@@ -12,7 +12,7 @@ impl Executor {
         let ends_at = self.turn.now() + TIME_SLICE;
         let (mut examined, mut due) = (0, 0);
         self.begin(0);
-        let is_paused = self.view.pause.is_some_and(|pause| pause.until > self.turn.now());
+        let is_paused = self.view.pauses.is_on(self.turn.now());
         if is_paused || self.view.is_replica || self.view.unavailable.is_some() || !self.holds(slice) {
             return Step::Done;
         }

@@ -127,7 +127,7 @@ fn publish(
 
 fn channels(scope: Scope, context: &mut Context<'_>, args: &[&[u8]], out: &mut dyn Reply) -> Outcome {
     if args.len() > 3 {
-        return Err(CommandError::arity(scope.word(["pubsub|channels", "", "pubsub|shardchannels"])).into());
+        return Err(CommandError::subcommand_syntax(args).into());
     }
     let mut names = Vec::new();
     context.tenant().for_each_name(scope, |name| {

@@ -16,7 +16,7 @@ use shards::access::PasswordHash;
 use toml::{Table, Value};
 
 use self::directives::Directive;
-use super::{Config, ConfigError, EVERY_RIGHT, check_user_name, find, settings};
+use super::{Config, ConfigError, EVERY_RIGHT, Overrides, check_user_name, find, settings};
 use crate::tenancy::DEFAULT;
 
 const HEADER: &str = "\
@@ -51,7 +51,7 @@ struct Converter<'a> {
     catalog: &'a Catalog<Action>,
     /// With all of `values` applied.
     config: Config,
-    values: BTreeMap<&'static str, String>,
+    values: Overrides,
     users: BTreeMap<String, String>,
     omissions: Vec<String>,
 }
@@ -99,9 +99,7 @@ impl Converter<'_> {
             _ => {}
         }
         setting.set(&mut self.config, &value)?;
-        // Each of its lines sets one class of clients.
-        let is_partial = setting.name == "client-output-buffer-limit";
-        self.values.insert(setting.name, if is_partial { setting.get(&self.config) } else { value });
+        setting.record(&mut self.values, &value);
         Ok(())
     }
 
@@ -135,7 +133,7 @@ impl Converter<'_> {
         }
         self.values.remove("port");
         match self.values.remove("tls-port").filter(|_| self.config.tls.port.is_some()) {
-            Some(port) => self.values.extend([("port", port), ("tls-only", "yes".into())]),
+            Some(port) => self.values.extend([("port".into(), port), ("tls-only".into(), "yes".into())]),
             None => self
                 .omissions
                 .push("port: moonshard always listens on TCP, so it has the default port".into()),
@@ -155,7 +153,9 @@ impl Converter<'_> {
                     .push("requirepass: the line for the user default outranks it, as on Redis".into());
             }
             self.users.entry(DEFAULT.into()).or_insert_with(|| format!("reset on {login} {EVERY_RIGHT}"));
-            UNBOUNDED.iter().for_each(|&(name, value)| _ = self.values.entry(name).or_insert(value.into()));
+            UNBOUNDED
+                .iter()
+                .for_each(|&(name, value)| _ = self.values.entry(name.into()).or_insert(value.into()));
         }
         let open =
             self.users.iter().find(|(_, rules)| users::is_open(rules, self.catalog)).map(|(name, _)| &**name);
