@@ -133,6 +133,7 @@ fn what_is_left_out_says_so() {
     for (line, cause) in [
         ("CLUSTER INFO", "cluster"),
         ("MODULE LOAD x", "modules"),
+        ("MODULE LIST", "[]"),
         ("JSON.GET k", "JSON"),
         ("CLIENT TRACKING ON", "client-side caching"),
     ] {

@@ -15,10 +15,6 @@ fn wait_for_closed_port(daemon: &Daemon) {
     wait_for("the port to close", || Client::try_connect(daemon.port).err());
 }
 
-fn wait_for_clean_exit(daemon: &mut Daemon) {
-    assert!(wait_for("the daemon to end", || daemon.process.try_wait().unwrap()).success());
-}
-
 #[test]
 fn readyz_tells_a_primary_from_any_other_name() {
     let daemon = Daemon::with_shards(1);
@@ -42,7 +38,7 @@ fn a_watched_daemon_turns_unready_and_serves_on_until_its_clients_have_left() {
     client.check("INCR n", ":2");
     daemon.connect().check("INCR n", ":3");
     drop(client);
-    wait_for_clean_exit(&mut daemon);
+    assert!(daemon.wait_for_exit().success());
 }
 
 #[test]
@@ -65,7 +61,7 @@ fn what_has_begun_is_finished_and_answered() {
     partial.send_raw(b"$1\r\nn\r\n");
     partial.expect(":3");
     assert!(transaction.is_closed() && partial.is_closed());
-    wait_for_clean_exit(&mut daemon);
+    assert!(daemon.wait_for_exit().success());
     daemon.restart(&[]);
     assert_eq!(daemon.connect().number("GET n"), 3);
 }
@@ -86,7 +82,7 @@ fn the_writes_that_remain_are_exactly_those_that_were_answered() {
         }
         answered
     });
-    wait_for_clean_exit(&mut daemon);
+    assert!(daemon.wait_for_exit().success());
     daemon.restart(&[]);
     assert_eq!(daemon.connect().number("GET n"), answered.iter().sum::<i64>());
 }
@@ -99,7 +95,7 @@ fn at_the_deadline_scripts_and_open_transactions_leave_no_trace() {
     let _runaway = spinning_on(&daemon, "k");
     daemon.signal(Signal::SIGTERM);
     assert!(transaction.is_closed());
-    wait_for_clean_exit(&mut daemon);
+    assert!(daemon.wait_for_exit().success());
     daemon.restart(&[]);
     daemon.connect().check("DBSIZE", ":0");
 }
@@ -112,12 +108,12 @@ fn a_second_signal_or_shutdown_ends_the_wait() {
         client.run(&["PING"]);
         http_get(&daemon, "/readyz");
         daemon.signal(Signal::SIGTERM);
-        wait_for("draining", || daemon.log().contains("draining").then_some(()));
+        daemon.wait_for_log("draining");
         match second {
             Some(signal) => daemon.signal(signal),
             None => client.send("SHUTDOWN"),
         }
-        wait_for_clean_exit(&mut daemon);
+        assert!(daemon.wait_for_exit().success());
     }
 }
 
@@ -129,7 +125,7 @@ fn service_resumes_if_the_last_snapshot_fails() {
     _ = std::fs::remove_dir_all(&tenants);
     std::fs::write(tenants, "in the way").unwrap();
     daemon.signal(Signal::SIGTERM);
-    wait_for("the refusal", || daemon.log().contains("not stopping").then_some(()));
+    daemon.wait_for_log("not stopping");
     let mut client = wait_for("the port to open", || Client::try_connect(daemon.port).ok());
     assert_eq!(client.ask("EXISTS k"), ":1");
     assert_has(&http_get(&daemon, "/readyz"), "HTTP/1.1 200");

@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
-use testkit::{Client, Endpoint};
+use testkit::Client;
+
+use crate::probes::Probe;
 
 /// Long enough for a debug build on a loaded machine. Passing tests never wait for it.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -72,8 +74,7 @@ impl Daemon {
         self.kill();
         self.process = spawn(self.folder.path(), flags);
         self.read_ports();
-        let mut client = self.connect();
-        wait_for("the daemon to load", || (!client.ask("PING").starts_with("-LOADING")).then_some(()));
+        self.connect().wait_until_loaded();
     }
 
     fn read_ports(&mut self) {
@@ -91,6 +92,16 @@ impl Daemon {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, part: &str) {
+        wait_for(&format!("{part:?} in the log"), || self.log().contains(part).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        wait_for("the daemon to end", || self.process.try_wait().unwrap())
     }
 
     pub fn logged_port(&mut self, prefix: &str) -> u16 {

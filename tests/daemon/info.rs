@@ -2,14 +2,8 @@
 
 use testkit::{Client, Endpoint};
 
-use crate::harness::{Daemon, wait_for};
-
-pub fn field(client: &mut Client, name: &str) -> String {
-    let report = client.query("INFO ALL");
-    let report = str::from_utf8(report.as_bytes().unwrap()).unwrap();
-    let value = report.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    value.unwrap_or_else(|| panic!("no {name} in:\n{report}")).into()
-}
+use crate::harness::Daemon;
+use crate::probes::{await_field, field};
 
 #[test]
 fn an_error_inside_a_script_is_counted_once() {
@@ -40,10 +34,10 @@ fn keys_are_counted_while_clients_wait_on_them() {
     };
     client.ask("WATCH a b c");
     popper.send("BLPOP a b 0");
-    wait_for("BLPOP", || (field(&mut client, "blocked_clients") == "1").then_some(()));
+    await_field(&mut client, "blocked_clients", "1");
     client.ask("XGROUP CREATE a group $ MKSTREAM");
     reader.send("XREADGROUP GROUP group me BLOCK 0 STREAMS a a > >");
-    wait_for("XREADGROUP", || (field(&mut client, "blocked_clients") == "2").then_some(()));
+    await_field(&mut client, "blocked_clients", "2");
     assert_eq!(counts(&mut client), ["3", "2", "1"]);
     client.ask("DEL a");
     client.ask("UNWATCH");

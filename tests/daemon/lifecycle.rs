@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use testkit::Endpoint;
 
-use crate::harness::{Daemon, moonshard, wait_for};
+use crate::harness::{Daemon, moonshard};
 use crate::probes::*;
 
 /// What the daemon says as it refuses to start.
@@ -98,6 +98,6 @@ fn shutdown_and_signals_end_the_daemon_cleanly_whatever_it_is_doing() {
         } else {
             daemon.signal(cause.parse::<Signal>().unwrap());
         }
-        assert!(wait_for("the daemon to end", || daemon.process.try_wait().unwrap()).success(), "{cause}");
+        assert!(daemon.wait_for_exit().success(), "{cause}");
     }
 }

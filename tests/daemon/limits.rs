@@ -1,6 +1,6 @@
 //! Each stated limit is tried just under, just over and far over, on a daemon with capped memory and CPU time.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, ErrorKind, Write};
 use std::net::TcpListener;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
@@ -248,6 +248,22 @@ fn requests_before_a_login() {
         let options = " AUTH default p".repeat(logins) + &" SETNAME a".repeat((args - 2 - 3 * logins) / 2);
         try_line(client, &format!("HELLO 2{options}"))
     });
+}
+
+#[test]
+fn what_all_connections_hold_before_a_login() {
+    let daemon = start_capped("--requirepass p --login-timeout 0");
+    let request = encoded(&vec![filler(16 << 10); 10]);
+    let strangers: Vec<_> = (0..150).map(|_| daemon.connect()).collect();
+    strangers.iter().for_each(|stranger| _ = stranger.stream().write_all(&request[..request.len() - 1]));
+    wait_for("some to be closed", || {
+        let has_ended = |stranger: &Client| {
+            stranger.stream().set_nonblocking(true).unwrap();
+            !stranger.stream().peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        };
+        (strangers.iter().filter(|stranger| has_ended(stranger)).count() > 30).then_some(())
+    });
+    daemon.connect().run(&["AUTH p", "SET k v"]);
 }
 
 #[test]

@@ -1,14 +1,16 @@
-//! Keeps the pages of commands and of settings in step with their tables. `UPDATE_DOCS=1` rewrites them.
+//! Keeps the pages of commands and settings, and the example file, in step with their tables.
+//! `UPDATE_DOCS=1` rewrites them.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use moonshard::config::{Config, settings};
 use testkit::{Client, Endpoint, Value};
 
 use crate::harness::Daemon;
 use crate::probes::text;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p moonshard --test daemon manual";
 
 const INTRODUCTION: &str = "\
@@ -93,26 +95,26 @@ fn page(client: &mut Client) -> String {
 }
 
 fn assert_current(name: &str, page: &str) {
-    let path = format!("{DOCS}/{name}");
+    let path = format!("{ROOT}/{name}");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, page).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).is_ok_and(|kept| kept == page),
-        "docs/{name} is stale; run {REGENERATE}"
+        "{name} is stale; run {REGENERATE}"
     );
 }
 
 #[test]
 fn the_page_of_commands_is_current() {
-    assert_current("commands.md", &page(&mut Daemon::with_shards(1).connect()));
+    assert_current("docs/commands.md", &page(&mut Daemon::with_shards(1).connect()));
 }
 
 #[test]
 fn the_page_of_settings_is_current() {
-    let kept = std::fs::read_to_string(format!("{DOCS}/configuration.md")).unwrap();
+    let kept = std::fs::read_to_string(format!("{ROOT}/docs/configuration.md")).unwrap();
     let mut page = format!("{}{REGENERATE}`.\n", kept.split_once(REGENERATE).unwrap().0);
-    for section in moonshard::config::settings().chunk_by(|one, next| one.section() == next.section()) {
+    for section in settings().chunk_by(|one, next| one.section() == next.section()) {
         let header = "| Setting | Default | Scope | Meaning |\n|---|---|---|---|";
         writeln!(page, "\n### {}\n\n{header}", section[0].section()).unwrap();
         for setting in section {
@@ -127,5 +129,39 @@ fn the_page_of_settings_is_current() {
             writeln!(page, "| {names} | {default} | {scope}{restart} | {} |", setting.help).unwrap();
         }
     }
-    assert_current("configuration.md", &page);
+    assert_current("docs/configuration.md", &page);
+}
+
+#[test]
+fn the_example_has_every_setting_with_its_default() {
+    let mut text =
+        "# Every setting of moonshard, with its default. Each is also a flag, and flags override the file.\n\
+        # SIGHUP reloads the file. For tenants and users, see tenants.toml.\n"
+            .to_owned();
+    let parts =
+        [(false, "The daemon"), (true, "The defaults for all tenants, which [tenants.NAME] may override")];
+    for (is_per_tenant, title) in parts {
+        writeln!(text, "\n## {title}").unwrap();
+        for setting in settings().iter().filter(|setting| setting.is_per_tenant == is_per_tenant) {
+            let restart = if setting.is_fixed { " A change needs a restart." } else { "" };
+            let value = match setting.usual_value() {
+                None if setting.name == "shards" => "4".into(),
+                None => r#""8gb""#.into(),
+                Some(value) if value.parse::<i64>().is_ok() => value,
+                Some(value) => format!("{value:?}"),
+            };
+            writeln!(text, "\n# {}.{restart}\n#{} = {value}", setting.help, setting.name).unwrap();
+        }
+    }
+    assert_current("config/moonshard.toml", &text);
+
+    let uncommented =
+        text.lines().filter_map(|line| line.strip_prefix('#')).filter(|line| !line.starts_with([' ', '#']));
+    let (file, mut config) = (tempfile::NamedTempFile::new().unwrap(), Config::default());
+    std::fs::write(&file, uncommented.collect::<Vec<_>>().join("\n")).unwrap();
+    config.read_file(file.path()).unwrap();
+    assert_eq!(
+        config,
+        Config { shards: 4, daemon_maxmemory: 8 << 30, places: config.places.clone(), ..Config::default() }
+    );
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 use tempfile::TempDir;
 use testkit::{Client, Endpoint};
 
-use crate::harness::{Daemon, moonshard, wait_for};
+use crate::harness::{Daemon, moonshard};
+use crate::probes::Probe;
 
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/peers");
 
@@ -21,7 +22,7 @@ fn run(folder: &TempDir, args: &[&str]) -> Result<String, String> {
 fn serve(dir: &Path) -> (Daemon, Client) {
     let daemon = Daemon::start(&["--shards", "3", "--dir", dir.to_str().unwrap()]);
     let mut client = daemon.connect();
-    wait_for("the data to load", || (client.ask("PING") == "+PONG").then_some(()));
+    client.wait_until_loaded();
     (daemon, client)
 }
 

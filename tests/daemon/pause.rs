@@ -2,8 +2,8 @@
 
 use testkit::Endpoint;
 
-use crate::harness::{Daemon, wait_for};
-use crate::info::field;
+use crate::harness::Daemon;
+use crate::probes::{await_field, await_reply, field};
 
 const PAUSE: &str = "CLIENT PAUSE 600000 WRITE";
 
@@ -23,7 +23,7 @@ fn only_code_that_declares_no_writes_runs() {
     }
 
     writer.send("EVAL 'return 2' 0");
-    wait_for("the script to be held", || (field(&mut client, "blocked_clients") == "1").then_some(()));
+    await_field(&mut client, "blocked_clients", "1");
     client.ask("CLIENT UNPAUSE");
     assert_eq!(writer.receive().to_string(), ":2");
     assert_eq!(field(&mut client, "blocked_clients"), "0");
@@ -36,9 +36,9 @@ fn an_expired_key_is_hidden_but_stays() {
     for line in ["MULTI", "SET brief value PX 100", PAUSE, "EXEC"] {
         client.ask(line);
     }
-    wait_for("the deadline", || (client.ask("EXISTS brief") == ":0").then_some(()));
+    await_reply(&mut client, "EXISTS brief", ":0");
     assert_eq!(field(&mut client, "expired_keys"), "0");
     client.ask("CLIENT UNPAUSE");
     client.ask("GET brief");
-    wait_for("the removal", || (field(&mut client, "expired_keys") == "1").then_some(()));
+    await_field(&mut client, "expired_keys", "1");
 }

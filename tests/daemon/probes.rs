@@ -25,6 +25,22 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:.2000}");
 }
 
+/// What `INFO` has under a name, or nothing.
+pub fn field(client: &mut Client, name: &str) -> String {
+    let info = text(&client.query("INFO ALL"));
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().into()
+}
+
+#[track_caller]
+pub fn await_field(client: &mut Client, name: &str, value: &str) {
+    wait_for(&format!("{name} to be {value}"), || (field(client, name) == value).then_some(()));
+}
+
+#[track_caller]
+pub fn await_reply(client: &mut Client, line: &str, reply: &str) {
+    wait_for(&format!("{line} to give {reply}"), || (client.ask(line) == reply).then_some(()));
+}
+
 pub trait Probe {
     /// Checks a command's reply, in the notation of `.cases` files.
     fn check(&mut self, line: &str, expected: &str);
@@ -39,6 +55,7 @@ pub trait Probe {
     /// A number that `INFO` reports.
     fn figure(&mut self, name: &str) -> usize;
     fn wait_for_figure(&mut self, name: &str, expected: usize);
+    fn wait_until_loaded(&mut self);
     /// Waits until `SCRIPT RUNNING` lists a script, and returns its entry.
     fn wait_for_script(&mut self) -> Value;
 }
@@ -80,14 +97,17 @@ impl Probe for Client {
     }
 
     fn figure(&mut self, name: &str) -> usize {
-        let info = text(&self.query("INFO"));
-        let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        value.unwrap_or_else(|| panic!("INFO has no {name}")).parse().unwrap()
+        field(self, name).parse().unwrap_or_else(|_| panic!("INFO has no figure {name}"))
     }
 
     #[track_caller]
     fn wait_for_figure(&mut self, name: &str, expected: usize) {
-        wait_for(&format!("{name} to be {expected}"), || (self.figure(name) == expected).then_some(()));
+        await_field(self, name, &expected.to_string());
+    }
+
+    #[track_caller]
+    fn wait_until_loaded(&mut self) {
+        wait_for("the tenant to load", || (!self.ask("PING").starts_with("-LOADING")).then_some(()));
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::net::Shutdown;
 
 use testkit::Endpoint;
 
-use crate::harness::{Daemon, wait_for};
+use crate::harness::Daemon;
 use crate::probes::*;
 
 const V1: &[u8] = b"PROXY TCP4 192.0.2.7 192.0.2.1 4242 6379\r\n";
@@ -64,7 +64,7 @@ fn a_listed_address_must_send_a_sound_header() {
         _ = client.stream().shutdown(Shutdown::Write);
         assert!(client.is_closed(), "{}", opening.escape_ascii());
     }
-    wait_for("the log", || daemon.log().contains("the address is in proxy-protocol-from").then_some(()));
+    daemon.wait_for_log("the address is in proxy-protocol-from");
     let mut operator = daemon.connect();
     operator.send_raw(V1);
     operator.check("CONFIG SET login-timeout 50", "+OK");

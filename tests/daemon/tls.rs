@@ -82,7 +82,7 @@ fn certificates_change_without_a_restart_and_old_connections_go_on() {
 
     std::fs::write(second.path("tls-cert-file"), "half written").unwrap();
     daemon.signal(Signal::SIGHUP);
-    wait_for("the reload to fail", || daemon.log().contains("holds no certificate").then_some(()));
+    daemon.wait_for_log("holds no certificate");
     operator.check("CONFIG SET tcp-keepalive 60", "+OK");
     assert!(is_trusted_by(&second));
 

@@ -63,14 +63,17 @@ fn only_an_operator_kills_in_another_tenant() {
 #[test]
 fn a_mistake_gets_one_line_without_the_password() {
     let daemon = Daemon::start(&["--shards", "1", "--requirepass", "pw"]);
-    for (words, cause) in [
-        (format!("--port {}", daemon.port), "needs a login"),
-        (format!("redis://:hunter2@127.0.0.1:{}", daemon.port), "WRONGPASS"),
-        ("http://:hunter2@127.0.0.1".into(), "expected a URL"),
+    for (words, code, cause) in [
+        (format!("--port {}", daemon.port), 1, "needs a login"),
+        (format!("redis://:hunter2@127.0.0.1:{}", daemon.port), 1, "WRONGPASS"),
+        ("http://:hunter2@127.0.0.1".into(), 2, "URL: expected one such as"),
     ] {
         let (status, output) = top(&words);
         assert_has(&output, cause);
-        assert!(status == Some(1) && output.lines().count() == 1 && !output.contains("hunter2"), "{output}");
+        assert!(
+            status == Some(code) && output.lines().count() == 1 && !output.contains("hunter2"),
+            "{output}"
+        );
     }
 }
 

@@ -210,7 +210,16 @@ impl Spec {
             ("dangerous", self.flags.intersects(Flags::DANGEROUS | Flags::ADMIN)),
         ];
         let by_flag = by_flag.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.to_owned());
-        by_flag.chain((self.group != Group::Server).then(|| self.group.name())).collect()
+        // Where Redis's categories do not follow from the flags and the family.
+        let others: &[&str] = match self.name {
+            "sort" | "sort_ro" => &["list", "set", "sortedset"],
+            "lastsave" | "role" => &["admin"],
+            "wait" => &["blocking", "connection"],
+            "memory|usage" => &["read"],
+            _ if self.group == Group::Server => &[],
+            _ => return by_flag.chain([self.group.name()]).collect(),
+        };
+        by_flag.chain(others.iter().map(|&name| name.into())).collect()
     }
 }
 

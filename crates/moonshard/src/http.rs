@@ -55,7 +55,6 @@ async fn respond<B>(request: Request<B>, metrics: &Metrics, server: &Server) -> 
             (StatusCode::UNAUTHORIZED, "the bearer token (metrics-token) is missing or wrong\n".into())
         }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(body);

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `cli`, `config` | The command line, the TOML file and the table of settings |
 //! | `offline`, `script_files`, `saved_text` | An engine for tools, and the files that people write |
-//! | `daemon`, `drain` | Start and shutdown |
+//! | `daemon`, `drain`, `server` | Start and shutdown, and what all connections share |
+//! | `allocator`, `logging`, `rounds`, `state_file` | The heap, the log, periodic work and small files |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection`, `login`, `failed_logins` | Sockets, and who is at the other end |
 //! | `transport` | TLS and the PROXY protocol |
@@ -24,6 +25,7 @@ mod drain;
 mod failed_logins;
 mod http;
 mod listener;
+mod logging;
 mod login;
 mod metrics;
 mod offline;
@@ -33,6 +35,7 @@ mod rounds;
 mod saved_text;
 mod script_files;
 mod server;
+mod state_file;
 mod tenancy;
 mod top;
 mod transport;

@@ -26,6 +26,8 @@ fn check_names_the_line_and_the_nearest_name() {
         ("\n[tenants.a.users.u]\nrules = '+gett'", r#"m.toml:2: user "u""#),
         ("bind = '0.0.0.0'", "without a password"),
         ("[tenants.a]\nport = 6379", "m.toml:1: the port 6379 is used twice"),
+        ("\nport = 9121", "m.toml:2: the port 9121 is used twice"),
+        ("dir = ''", "m.toml:1: dir: the path is empty"),
         ("scripts-dir = 'none'", "none: No such file"),
         ("\nport =\u{a0}1", "the line has U+00A0"),
         ("tls-port = 1", "tls-cert-file"),

@@ -8,7 +8,7 @@ use testkit::Endpoint;
 
 use super::{folder_of, tool};
 use crate::harness::{Daemon, moonshard, wait_for};
-use crate::probes::assert_has;
+use crate::probes::{Probe, assert_has};
 
 #[test]
 fn it_explains_itself() {
@@ -64,4 +64,18 @@ fn a_script_logs_as_json_with_its_tags_and_at_a_bounded_rate() {
     assert_eq!([&last["level"], &last["tenant"], &last["name"]], ["WARN", "default", "chatty"]);
     assert_eq!(last["script"], scripting::Digest::of(source).to_string());
     assert!(lines.len() < 10_000);
+}
+
+#[test]
+fn the_level_of_the_log_changes_without_a_restart() {
+    let daemon = Daemon::start(&["--loglevel", "notice"]);
+    let mut client = daemon.connect();
+    for level in ["notice", "verbose", "warning"] {
+        client.run(&[&format!("CONFIG SET loglevel {level}")]);
+        client.eval("redis.log(redis.LOG_VERBOSE, ARGV[1])", &format!("0 at-{level}"));
+    }
+    assert_eq!(
+        ["at-notice", "at-verbose", "at-warning"].map(|line| daemon.log().contains(line)),
+        [false, true, false]
+    );
 }

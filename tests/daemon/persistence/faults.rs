@@ -1,8 +1,6 @@
 //! Torn and damaged files, a full disk, a failing one, and a slow start.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Output;
 
@@ -12,8 +10,9 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use tempfile::TempDir;
 use testkit::Endpoint;
 
-use super::{OK, await_figure, data_dir, expect, files, files_in};
+use super::{OK, data_dir, expect, files, files_in};
 use crate::harness::{Daemon, moonshard, wait_for};
+use crate::probes::{assert_has, await_field, http_get};
 
 /// A stopped daemon whose journal has three records of one size, after its header.
 fn three_records() -> Daemon {
@@ -34,14 +33,6 @@ fn limit_files(daemon: &Daemon, bytes: Option<u64>) {
     let usual = getrlimit(Resource::Fsize);
     let limit = Rlimit { current: bytes.or(usual.current), ..usual };
     prlimit(Some(Pid::from_child(&daemon.process)), Resource::Fsize, limit).unwrap();
-}
-
-fn readiness(daemon: &Daemon) -> String {
-    let (mut stream, mut reply) =
-        (TcpStream::connect(("127.0.0.1", daemon.metrics_port)).unwrap(), String::new());
-    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").unwrap();
-    stream.read_to_string(&mut reply).unwrap();
-    reply.split(' ').nth(1).unwrap().into()
 }
 
 #[test]
@@ -103,7 +94,7 @@ fn a_full_disk_refuses_writes_whole_while_reads_go_on() {
         client.ask("EXEC").starts_with("-EXECABORT")
             && client.ask("SCRIPT LOAD 'return 1'").starts_with("-MISCONF")
     );
-    await_figure(&mut client, "aof_last_write_status", "err");
+    await_field(&mut client, "aof_last_write_status", "err");
 
     limit_files(&daemon, None);
     assert_eq!(wait_for("writes to resume", || client.query(WRITE).as_integer()), count + 1);
@@ -120,7 +111,7 @@ fn nothing_is_acknowledged_or_shown_while_a_write_fails() {
     // Room has been set aside beyond this already, so it is the write itself that fails.
     limit_files(&daemon, Some(5000));
     writer.send("EVAL \"redis.call('SET', 'key', 1) return redis.call('PUBLISH', 'news', 'set')\" 0");
-    wait_for("the fault to be logged", || daemon.log().contains("cannot be written").then_some(()));
+    daemon.wait_for_log("cannot be written");
     wait_for("the tenant to go offline", || other.ask("GET key").starts_with("-MISCONF").then_some(()));
     for client in [&writer, &subscriber] {
         client.stream().set_nonblocking(true).unwrap();
@@ -151,7 +142,7 @@ fn stuck_on_a_file(flags: &[&str]) -> (Daemon, PathBuf) {
 fn a_disk_that_hangs_does_not_outlast_the_deadline_of_sigterm() {
     let (mut daemon, _) = stuck_on_a_file(&["--shutdown-save-timeout", "100ms"]);
     daemon.signal(Signal::SIGTERM);
-    assert_eq!(wait_for("the daemon to end", || daemon.process.try_wait().unwrap()).code(), Some(1));
+    assert_eq!(daemon.wait_for_exit().code(), Some(1));
     assert!(daemon.log().lines().any(|line| line.contains("as a crash would") && line.contains("default")));
 }
 
@@ -163,9 +154,9 @@ fn clients_get_loading_until_the_files_are_read() {
         assert!(client.ask(line).starts_with("-LOADING"), "{line}");
     }
     expect(&mut client, &[("SELECT 1", OK)]);
-    await_figure(&mut client, "loading", "1");
-    assert_eq!(readiness(&daemon), "503");
+    await_field(&mut client, "loading", "1");
+    assert_has(&http_get(&daemon, "/readyz"), "HTTP/1.1 503");
     File::create(&pipe).unwrap();
-    await_figure(&mut client, "loading", "0");
-    assert_eq!(readiness(&daemon), "200");
+    await_field(&mut client, "loading", "0");
+    assert_has(&http_get(&daemon, "/readyz"), "HTTP/1.1 200");
 }

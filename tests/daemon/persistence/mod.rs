@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use testkit::{Client, Endpoint};
 
-use crate::harness::{Daemon, wait_for};
+use crate::harness::Daemon;
 
 fn data_dir(daemon: &Daemon) -> PathBuf {
     daemon.folder.path().join("data")
@@ -28,15 +28,6 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 /// The files of the tenant `default`: any snapshot, and then its segments in order.
 fn files(daemon: &Daemon) -> Vec<PathBuf> {
     files_in(&data_dir(daemon).join("tenants/default"))
-}
-
-fn figure(client: &mut Client, name: &str) -> String {
-    let info = String::from_utf8(client.query("INFO persistence").as_bytes().unwrap().into()).unwrap();
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).expect(name).into()
-}
-
-fn await_figure(client: &mut Client, name: &str, value: &str) {
-    wait_for(name, || (figure(client, name) == value).then_some(()));
 }
 
 /// Sends a `SHUTDOWN`, and waits for a clean end.

@@ -4,8 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use testkit::{Endpoint, Templates, dump};
 
-use super::{OK, await_figure, data_dir, expect, figure, files};
+use super::{OK, data_dir, expect, files};
 use crate::harness::{Daemon, moonshard, wait_for};
+use crate::probes::{await_field, field};
 
 const LIBRARY: &str = r##""#!lua name=NAME\nredis.register_function('NAME', function() return 'NAME' end)""##;
 
@@ -145,11 +146,11 @@ fn the_journal_is_compacted_as_it_grows() {
     let mut daemon = Daemon::start(&["--auto-aof-rewrite-min-size", "100kb"]);
     let mut client = daemon.connect();
     expect(&mut client, &[(r#"EVAL "for i = 1, 5000 do redis.call('INCR', 'counter') end" 0"#, "nil")]);
-    await_figure(&mut client, "aof_rewrites", "1");
+    await_field(&mut client, "aof_rewrites", "1");
     assert!(files(&daemon).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() < 1000);
     expect(&mut client, &[("BGREWRITEAOF", "+Background append only file rewriting started")]);
-    await_figure(&mut client, "aof_rewrites", "2");
-    assert_eq!(figure(&mut client, "aof_last_bgrewrite_status"), "ok");
+    await_field(&mut client, "aof_rewrites", "2");
+    assert_eq!(field(&mut client, "aof_last_bgrewrite_status"), "ok");
     daemon.restart(&[]);
     expect(&mut daemon.connect(), &[("GET counter", r#""5000""#)]);
 }

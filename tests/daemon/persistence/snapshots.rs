@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tempfile::TempDir;
 use testkit::Endpoint;
 
-use super::{OK, await_figure, data_dir, expect, figure, files, shut_down};
+use super::{OK, data_dir, expect, files, shut_down};
 use crate::harness::Daemon;
+use crate::probes::{await_field, field};
 
 const NO_JOURNAL: &[&str] = &["--appendonly", "no"];
 
@@ -98,12 +99,12 @@ fn with_no_journal_save_points_and_bgsave_keep_the_data() {
     let mut client = daemon.connect();
     let opened = client.query("LASTSAVE").as_integer();
     expect(&mut client, &[("INCR counter", ":1"), ("INCR counter", ":2")]);
-    await_figure(&mut client, "rdb_saves", "1");
+    await_field(&mut client, "rdb_saves", "1");
     assert!(client.query("LASTSAVE").as_integer() > opened);
     expect(&mut client, &[("INCR counter", ":3")]);
-    assert_eq!(figure(&mut client, "rdb_changes_since_last_save"), "1");
+    assert_eq!(field(&mut client, "rdb_changes_since_last_save"), "1");
     expect(&mut client, &[("BGSAVE", "+Background saving started")]);
-    await_figure(&mut client, "rdb_bgsave_in_progress", "0");
+    await_field(&mut client, "rdb_bgsave_in_progress", "0");
     expect(&mut client, &[("INCR counter", ":4")]);
     daemon.restart(NO_JOURNAL);
     expect(&mut daemon.connect(), &[("GET counter", r#""3""#)]);
@@ -137,7 +138,7 @@ fn a_shutdown_that_cannot_save_is_refused() {
     fs::create_dir_all(&obstacle).unwrap();
     expect(&mut client, &[("SET key 1", OK), ("SHUTDOWN", "-ERR Errors trying to SHUTDOWN. Check logs.")]);
     assert!(client.ask("SAVE").starts_with("-ERR the snapshot was not saved: Is a directory"));
-    assert_eq!(figure(&mut client, "rdb_last_bgsave_status"), "err");
+    assert_eq!(field(&mut client, "rdb_last_bgsave_status"), "err");
     fs::remove_dir(obstacle).unwrap();
     shut_down(&mut daemon, "");
     daemon.restart(NO_JOURNAL);

@@ -10,6 +10,7 @@ use testkit::{Client, Endpoint};
 
 use super::{OK, data_dir, expect, files_in};
 use crate::harness::{Daemon, wait_for};
+use crate::probes::Probe;
 
 /// A file that declares the tenants `t0` and so on, each with one user of its name.
 fn declare(tenants: usize) -> NamedTempFile {
@@ -23,7 +24,7 @@ fn declare(tenants: usize) -> NamedTempFile {
 fn log_in(daemon: &Daemon, user: &str) -> Client {
     let mut client = daemon.connect();
     expect(&mut client, &[(&format!("AUTH {user} secret"), OK)]);
-    wait_for("the tenant to load", || (!client.ask("PING").starts_with("-LOADING")).then_some(()));
+    client.wait_until_loaded();
     client
 }
 

@@ -8,10 +8,6 @@ use super::*;
 use crate::certificates::Authority;
 use crate::probes::{assert_has, http_get};
 
-fn await_log(daemon: &Daemon, part: &str) {
-    wait_for(part, || daemon.log().contains(part).then_some(()));
-}
-
 #[test]
 fn a_replica_follows_every_tenant_over_tls_and_announces_its_tls_port() {
     let authority = Authority::new();
@@ -37,9 +33,9 @@ fn each_end_of_a_link_checks_the_other() {
     let (replica, _) = foreign.daemon(&["--tls-replication", "yes"]);
     let mut operator = replica.connect();
     operator.run(&[&format!("REPLICAOF 127.0.0.1 {port}")]);
-    await_log(&replica, "invalid peer certificate");
+    replica.wait_for_log("invalid peer certificate");
     operator.run(&[&format!("CONFIG SET tls-ca-cert-file {}", ours.path("tls-ca-cert-file"))]);
-    await_log(&replica, "not valid for name");
+    replica.wait_for_log("not valid for name");
     operator.run(&["CONFIG SET tls-primary-name primary.test"]);
     assert_eq!(field(&mut operator, "master_link_status"), "down");
     let [(_, certificate), (_, key), _] = ours.files();
@@ -71,9 +67,9 @@ fn a_draining_primary_waits_for_a_replica_that_lags() {
     (0..16).for_each(|_| _ = writer.call(&[b"APPEND", b"last", &vec![b'v'; 1 << 20]]));
     primary.signal(Signal::SIGTERM);
     assert!(writer.is_closed());
-    await_log(&primary, "waiting for replicas");
+    primary.wait_for_log("waiting for replicas");
     replica.signal(Signal::SIGCONT);
-    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+    assert!(primary.wait_for_exit().success());
     assert_eq!(reader.number("STRLEN last"), 16 << 20);
 }
 
@@ -85,7 +81,7 @@ fn a_replica_that_never_catches_up_does_not_outlast_the_deadline() {
     replica.signal(Signal::SIGSTOP);
     writer.run(&["SET last 1"]);
     primary.signal(Signal::SIGTERM);
-    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+    assert!(primary.wait_for_exit().success());
     assert_has(&primary.log(), "a replica has not caught up");
 }
 
@@ -98,9 +94,9 @@ fn a_draining_primary_waits_for_a_replica_that_has_just_lost_its_link() {
     writer.wait_for_figure("connected_slaves", 0);
     writer.run(&["SET last 1"]);
     primary.signal(Signal::SIGTERM);
-    await_log(&primary, "waiting for a replica to connect again");
+    primary.wait_for_log("waiting for a replica to connect again");
     replica.signal(Signal::SIGCONT);
-    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+    assert!(primary.wait_for_exit().success());
     assert_eq!(reader.number("GET last"), 1);
 }
 
@@ -116,9 +112,9 @@ fn a_draining_primary_finishes_a_full_copy() {
     wait_for("the copy", || field(&mut writer, "slave0").contains("send_bulk").then_some(()));
     writer.run(&["SET last 1"]);
     primary.signal(Signal::SIGTERM);
-    await_log(&primary, "waiting for replicas");
+    primary.wait_for_log("waiting for replicas");
     let mut tap = Tap::after_request(&link);
     while !Value::read(&mut tap.0).unwrap().to_string().contains("last") {}
     link.send(&format!("REPLCONF ACK {}", i64::MAX));
-    assert!(wait_for("the primary to end", || primary.process.try_wait().unwrap()).success());
+    assert!(primary.wait_for_exit().success());
 }

@@ -13,24 +13,9 @@ use std::net::TcpStream;
 use testkit::{Client, Endpoint, Value, dump};
 
 use crate::harness::{Daemon, wait_for};
-use crate::probes::{Probe, text};
+use crate::probes::{Probe, await_field, await_reply, field, text};
 
 const READ_ONLY: &str = "-READONLY You can't write against a read only replica.";
-
-fn field(client: &mut Client, name: &str) -> String {
-    let info = text(&client.query("INFO"));
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().into()
-}
-
-#[track_caller]
-fn await_field(client: &mut Client, name: &str, value: &str) {
-    wait_for(&format!("{name} to be {value}"), || (field(client, name) == value).then_some(()));
-}
-
-#[track_caller]
-fn await_reply(client: &mut Client, line: &str, reply: &str) {
-    wait_for(&format!("{line} to give {reply}"), || (client.ask(line) == reply).then_some(()));
-}
 
 fn start_following(port: u16, flags: &[&str]) -> Daemon {
     Daemon::start(&[&["--replicaof", "127.0.0.1", &port.to_string()], flags].concat())

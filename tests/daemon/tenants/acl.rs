@@ -125,3 +125,14 @@ fn requirepass_is_a_password_of_the_default_user() {
     client.run(&["AUTH two", "CONFIG SET requirepass ''"]);
     refused(&mut daemon.connect(), "FLUSHALL", "NOPERM");
 }
+
+#[test]
+fn rules_from_redis_may_name_what_is_absent_and_mean_the_same_categories() {
+    let platform = Platform::start("");
+    let mut user = platform
+        .user_with("~* +@list +@connection -acl|save -script|debug -cluster|reset -module|load +waitaof");
+    user.run(&["SORT k", "WAIT 0 0"]);
+    refused(&mut platform.user_with("+@all -@admin"), "ROLE", "NOPERM");
+    platform.user_with("~* +@read").run(&["MEMORY USAGE k"]);
+    refused(&mut platform.log_in("root"), "ACL SETUSER u -config|sett", "Unknown command");
+}

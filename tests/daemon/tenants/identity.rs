@@ -9,13 +9,13 @@ use crate::harness::moonshard;
 fn passwords_come_as_text_hash_or_file_and_show_nowhere() {
     let hash = "f52fbd32b2b3b86ff88ef6c490628285f482af15ddcb29541f94bcf526a3f6c7";
     let platform = Platform::start(&format!(
-        "slowlog-log-slower-than = 0\n[tenants.a.users.h]\npassword-hash = '{hash}'\n[tenants.a.users.f]\npassword-file = 'secret'"
+        "slowlog-log-slower-than = 0\n[tenants.a.users.h]\npassword-hash = '{hash}'\n[tenants.a.users.f]\npassword-file = 'secret'\nrules = 'nopass'"
     ));
     let (mut monitor, mut client, mut root) =
         (platform.log_in("a"), platform.log_in("a"), platform.log_in("root"));
     monitor.check("MONITOR", "+OK");
     client.run(&["AUTH h hunter2", "HELLO 2 AUTH f 'from a file'", "AUTH a pw-a"]);
-    refused(&mut client, "AUTH h hunter3", "WRONGPASS");
+    refused(&mut client, "AUTH f hunter3", "WRONGPASS");
     root.run(&["ACL SETUSER new on >hunter4"]);
     let mut shown: String = (0..4).map(|_| monitor.receive().to_string()).collect();
     for line in ["SLOWLOG GET -1", "CONFIG GET *", "ACL LIST", "ACL LOG", "TENANT INFO a"] {

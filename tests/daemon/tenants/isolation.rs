@@ -12,8 +12,8 @@ const MARK: &str = "victim";
 
 /// The `@admin` commands that act on the caller's tenant alone. Any other must be for operators.
 const TENANTS_OWN: &str = "acl|dryrun acl|getuser acl|list acl|log acl|users bgrewriteaof bgsave client|kill client|list \
-    client|no-evict client|pause client|unblock client|unpause config|get config|resetstat monitor replconf save \
-    slowlog|get slowlog|len slowlog|reset sync";
+    client|no-evict client|pause client|unblock client|unpause config|get config|resetstat lastsave monitor replconf \
+    role save slowlog|get slowlog|len slowlog|reset sync";
 
 /// Every command and subcommand: its name, its least number of words, and whether it is `@admin`.
 fn table(client: &mut Client) -> Vec<(String, usize, bool)> {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::Signal;
 use testkit::Endpoint;
 
 use super::*;
@@ -28,16 +28,16 @@ fn a_reload_is_all_or_nothing_and_an_error_names_the_line() {
         platform.rewrite(&format!("maxmemory = '9mb'\n{C}{text}"));
         refused(&mut root, "CONFIG RELOAD", error);
     }
-    platform.rewrite("\nloglevel = 'debug'");
-    refused(&mut root, "CONFIG RELOAD", "m.toml:2: loglevel cannot change without a restart");
+    platform.rewrite("\nlog-format = 'json'");
+    refused(&mut root, "CONFIG RELOAD", "m.toml:2: log-format cannot change without a restart");
     fs::write(&platform.file, "").unwrap();
     refused(&mut root, "CONFIG RELOAD", "it declares no tenant");
     root.check("TENANT LIST", r#"["a", "b", "ops"]"#);
     assert_ne!(root.figure("maxmemory"), 9 << 20);
 
     platform.rewrite(&format!("maxmemory = '9mb'\n{C}"));
-    kill_process(Pid::from_child(&platform.daemon.process), Signal::HUP).unwrap();
-    wait_for("the reload", || platform.daemon.log().contains("reloaded").then_some(()));
+    platform.daemon.signal(Signal::SIGHUP);
+    platform.daemon.wait_for_log("reloaded");
     assert_eq!((root.figure("maxmemory"), platform.log_in("c").figure("maxmemory")), (9 << 20, 9 << 20));
 }
 

@@ -36,7 +36,7 @@ impl Platform {
     fn start(text: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("m.toml");
-        fs::write(folder.path().join("secret"), "\u{feff}from a file\r\n").unwrap();
+        fs::write(folder.path().join("secret"), "\u{feff}from a file \r\n\t\r\n").unwrap();
         fs::write(&file, [text, USERS].concat()).unwrap();
         Self {
             daemon: Daemon::start_in(folder, &["--shards", "2", "--config", file.to_str().unwrap()]),
@@ -55,9 +55,7 @@ impl Platform {
     fn log_in(&self, user: &str) -> Client {
         let mut client = self.daemon.connect();
         client.check(&format!("AUTH {user} pw-{user}"), "+OK");
-        crate::harness::wait_for("the tenant to load", || {
-            (!client.ask("PING").starts_with("-LOADING")).then_some(())
-        });
+        client.wait_until_loaded();
         client
     }
 

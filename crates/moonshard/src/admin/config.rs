@@ -33,7 +33,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
 /// Only an operator sees the daemon-wide settings, apart from the two that bound every request.
 fn get(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
     let own = server.roster().member(context.tenant().name()).map(|member| member.config.clone());
-    let (own, daemons) = (own.ok_or("ERR this tenant has been dropped")?, server.config().clone());
+    let (own, daemons) = (own.ok_or(DROPPED)?, server.config().clone());
     let is_shown = |setting: &&Setting| {
         let bounds_requests = matches!(setting.name, "proto-max-bulk-len" | "client-query-buffer-limit");
         !setting.is_secret && (setting.is_per_tenant || bounds_requests || context.caller.is_operator())

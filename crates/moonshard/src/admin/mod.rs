@@ -6,6 +6,7 @@ mod client_list;
 mod command;
 mod config;
 mod connection;
+mod handshake;
 mod info;
 mod payloads;
 mod persistence;
@@ -39,6 +40,8 @@ mod prelude {
 
     pub(super) use super::with_server;
     pub(super) use crate::server::Server;
+
+    pub(super) const DROPPED: &str = "ERR this tenant has been dropped";
 }
 
 pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
@@ -51,6 +54,7 @@ pub(crate) fn commands(server: &Arc<Server>) -> Vec<Row> {
     let about_server = [
         acl::commands(server),
         config::commands(server),
+        handshake::commands(server),
         info::commands(server),
         persistence::commands(server),
         replication::commands(server),

@@ -7,7 +7,6 @@ use tokio::sync::mpsc;
 use super::prelude::*;
 use crate::persistence::{Purpose, Store};
 
-const SAVING: &str = "ERR Background save already in progress";
 const DOWNLOAD_PIECE_BYTES: u64 = 256 << 10;
 
 pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
@@ -33,7 +32,7 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
 fn loaded_store(server: &Server, context: &Context<'_>) -> Result<Arc<Store>, CommandError> {
     let store = server.persistence.store(context.tenant()).filter(|store| store.is_loaded());
     let reason = || context.tenant().unavailable().map(|why| why.line().to_owned());
-    store.ok_or_else(|| reason().unwrap_or_else(|| "ERR this tenant has been dropped".into()).into())
+    store.ok_or_else(|| reason().unwrap_or_else(|| DROPPED.into()).into())
 }
 
 /// Asks for a snapshot at once, whether or not anybody stays for the outcome. A failure is an error line.
@@ -80,7 +79,7 @@ fn bgsave(server: &Server, context: &mut Context<'_>, args: &[&[u8]], out: &mut 
     }
     let store = loaded_store(server, context)?;
     if store.status().is_under_way(Purpose::Save) {
-        return Err(SAVING.into());
+        return Err("ERR Background save already in progress".into());
     }
     let is_next = store.status().is_under_way(Purpose::Rewrite) || !context.may_wait();
     store.request(Purpose::Save);
@@ -102,8 +101,8 @@ fn bgrewriteaof(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &m
 
 /// Sends a new snapshot, and closes the connection unless the stream of changes is to follow.
 fn sync(server: &Server, context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    if super::replication::wants_stream(context) {
-        return super::replication::enlist(server, context, replication::Request::Sync, out);
+    if super::handshake::wants_stream(context) {
+        return super::handshake::enlist(server, context, replication::Request::Sync, out);
     }
     let (store, (pieces, download)) = (loaded_store(server, context)?, mpsc::channel(2));
     (context.caller.download, context.caller.is_closing) = (Some(download), true);

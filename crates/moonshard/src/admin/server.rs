@@ -26,12 +26,22 @@ pub(super) fn commands(server: &Arc<Server>) -> Vec<Row> {
         refused("asking", Exactly(1), NO_CLUSTER),
         refused("readonly", Exactly(1), NO_CLUSTER),
         refused("readwrite", Exactly(1), NO_CLUSTER),
-        refused("module", AtLeast(2), NO_MODULES),
+        Command::new("module|list", Exactly(2), NONE, Keys::None, Action::wire(list_modules))
+            .help("", "Give an empty list."),
+        refused("module|load", AtLeast(3), NO_MODULES),
+        refused("module|loadex", AtLeast(3), NO_MODULES),
+        refused("module|unload", Exactly(3), NO_MODULES),
         refused("client|tracking", AtLeast(3), NO_TRACKING),
         refused("client|trackinginfo", Exactly(2), NO_TRACKING),
         refused("client|caching", Exactly(3), NO_TRACKING),
         refused("client|getredir", Exactly(2), NO_TRACKING),
     ]
+}
+
+/// Libraries ask this to choose between a module's commands and their own scripts.
+fn list_modules(_: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
+    out.array(0);
+    Ok(())
 }
 
 fn shutdown(server: &Server, context: &mut Context<'_>, args: &[&[u8]], _: &mut RespWriter) -> Outcome {

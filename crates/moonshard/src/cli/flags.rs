@@ -1,13 +1,21 @@
-//! The flags that stand for settings.
+//! The flags that several subcommands have, and those that stand for settings.
 
 use std::path::PathBuf;
 
-use clap::{Arg, ArgMatches, ValueHint, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, ValueHint, value_parser};
 
 use crate::config::{self, Setting, Source};
 
-pub(super) fn path(id: &'static str, value_name: &'static str) -> Arg {
+pub(crate) fn path(id: &'static str, value_name: &'static str) -> Arg {
     Arg::new(id).value_name(value_name).value_parser(value_parser!(PathBuf))
+}
+
+pub(crate) fn switch(name: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue)
+}
+
+pub(super) fn dir() -> Arg {
+    path("dir", "DIR").long("dir").default_value("./data").help("The folder of a daemon that is not running")
 }
 
 pub(super) fn file() -> Arg {

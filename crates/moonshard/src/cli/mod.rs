@@ -1,10 +1,12 @@
 //! The command line: its grammar, and what becomes of the process.
 
+mod check;
 mod config;
-mod flags;
-mod logging;
+pub(crate) mod flags;
+mod meter;
 mod reply;
 mod run;
+mod transfer;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -16,8 +18,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use crate::config::ConfigError;
 use crate::daemon::{Daemon, StartError};
-use crate::persistence::{check, transfer};
-use crate::top;
+use crate::{logging, top};
 
 const NAME: &str = "moonshard";
 

@@ -12,6 +12,7 @@ use shards::{Engine, Session, Step, Tenant, Trace};
 use storage::Loaded;
 use storage::aof::Source;
 
+use super::flags::switch;
 use super::{Outcome, flags, reply};
 use crate::config::{self, ConfigError};
 use crate::offline::Offline;
@@ -32,7 +33,6 @@ Examples:
   moonshard run echo.lua , -- --word-with-dashes";
 
 pub(super) fn command() -> Command {
-    let switch = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
     let setting = |name| flags::for_setting(config::find(name).expect("it is in the table")).num_args(1);
     Command::new("run")
         .about("Run a script on a throwaway instance, and print its reply")

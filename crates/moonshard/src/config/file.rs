@@ -1,5 +1,6 @@
 //! Reads settings, tenants and users from TOML.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use super::definition::{unknown, unknown_in_tenant, unknown_setting};
 use super::{
     Config, ConfigError, Definition, TenantEntry, UserEntry, check_tenant_name, check_user_name, find,
 };
+use crate::saved_text;
 
 const USER_KEYS: [&str; 6] = ["password", "password-hash", "password-file", "rules", "operator", "failover"];
 /// What a user with no rules may do.
@@ -27,13 +29,18 @@ struct Item<'a> {
     value: &'a DeValue<'a>,
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
     fn error(&self, problem: impl Into<String>) -> ConfigError {
         ConfigError { place: self.place.clone(), problem: problem.into() }
     }
 
     fn text(&self) -> Result<String, ConfigError> {
         as_text(self.value).map_err(|problem| self.error(format!("{}: {problem}", self.key)))
+    }
+
+    fn table(&self) -> Result<&'a DeTable<'a>, ConfigError> {
+        let expected = "expected a table, as in [tenants.NAME] and [tenants.NAME.users.NAME]";
+        self.value.as_table().ok_or_else(|| self.error(format!("{:?}: {expected}", self.key)))
     }
 
     /// One string, or several.
@@ -49,7 +56,7 @@ impl Item<'_> {
 
 impl Config {
     pub fn read_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let bytes = crate::saved_text::read(path)
+        let bytes = saved_text::read(path)
             .map_err(|problem| ConfigError { place: path.display().to_string(), problem })?;
         let text = str::from_utf8(&bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
@@ -64,22 +71,15 @@ impl Config {
         let table = DeTable::parse(text).map_err(|error| {
             let offset = error.span().unwrap_or_default().start;
             let line = text.split('\n').nth(file.line_index(offset)).unwrap_or_default();
-            // Text that is pasted from a page has these, and they look like the plain ones.
-            let odd = line
-                .chars()
-                .find(|&letter| letter.is_whitespace() && !letter.is_ascii() || "“”‘’".contains(letter));
-            let hint = odd.map(|letter| {
-                format!("; the line has U+{:04X}, which is no plain space or quote", u32::from(letter))
-            });
-            ConfigError {
-                place: file.place(offset),
-                problem: format!("{}{}", error.message(), hint.unwrap_or_default()),
-            }
+            let hint = syntax_hint(line).map(|hint| format!("; {hint}")).unwrap_or_default();
+            ConfigError { place: file.place(offset), problem: format!("{}{hint}", error.message()) }
         })?;
         let mut declared = Definition::default();
-        for item in file.items(table.get_ref()) {
+        for item in file.keys(table.get_ref())? {
             if item.key.eq_ignore_ascii_case("tenants") {
-                file.members(&item)?.iter().try_for_each(|tenant| file.read_tenant(tenant, &mut declared))?;
+                file.members_of(item.table()?)
+                    .iter()
+                    .try_for_each(|tenant| file.read_tenant(tenant, &mut declared))?;
             } else {
                 let setting = find(item.key).ok_or_else(|| item.error(unknown_setting(item.key)))?;
                 self.give(setting, &item.text()?, &item.place)
@@ -101,7 +101,7 @@ impl File<'_> {
     }
 
     /// In the order of the file, so that the first mistake is the one reported.
-    fn items<'a>(&self, table: &'a DeTable<'a>) -> Vec<Item<'a>> {
+    fn members_of<'a>(&self, table: &'a DeTable<'a>) -> Vec<Item<'a>> {
         let mut pairs: Vec<_> = table.iter().collect();
         pairs.sort_by_key(|(key, _)| key.span().start);
         let items = pairs.into_iter().map(|(key, value)| Item {
@@ -112,23 +112,29 @@ impl File<'_> {
         items.collect()
     }
 
-    fn members<'a>(&self, item: &Item<'a>) -> Result<Vec<Item<'a>>, ConfigError> {
-        let expected = "expected a table, as in [tenants.NAME] and [tenants.NAME.users.NAME]";
-        Ok(self
-            .items(item.value.as_table().ok_or_else(|| item.error(format!("{:?}: {expected}", item.key)))?))
+    /// Members that are named by our own words. TOML does not know that two spellings of one are the same.
+    fn keys<'a>(&self, table: &'a DeTable<'a>) -> Result<Vec<Item<'a>>, ConfigError> {
+        let (items, mut seen) = (self.members_of(table), HashSet::new());
+        for item in &items {
+            let name = find(item.key).map_or(item.key, |setting| setting.name).to_ascii_lowercase();
+            if let Some(name) = seen.replace(name) {
+                return Err(item.error(format!("{name} is given twice")));
+            }
+        }
+        Ok(items)
     }
 
     fn read_tenant(&self, tenant: &Item<'_>, declared: &mut Definition) -> Result<(), ConfigError> {
         check_tenant_name(tenant.key).map_err(|problem| tenant.error(problem))?;
         let mut entry = TenantEntry { place: Some(tenant.place.clone()), ..TenantEntry::default() };
-        for item in self.members(tenant)? {
+        for item in self.keys(tenant.table()?)? {
             if !item.key.eq_ignore_ascii_case("users") {
                 // A misspelt `users` is a table, and should hear of its name and not of its type.
-                find(item.key).ok_or_else(|| item.error(unknown_in_tenant(item.key, &["users"])))?;
+                find(item.key).ok_or_else(|| item.error(misplaced_in_tenant(item.key)))?;
                 entry.set(item.key, Some(&item.text()?)).map_err(|problem| item.error(problem))?;
                 continue;
             }
-            for user in self.members(&item)? {
+            for user in self.members_of(item.table()?) {
                 check_user_name(user.key).map_err(|problem| user.error(problem))?;
                 let (rules, place) = (self.read_rules(&user)?, Some(user.place.clone()));
                 if let Some(other) = declared
@@ -150,7 +156,7 @@ impl File<'_> {
     /// All that is said of a user, as ACL rules.
     fn read_rules(&self, user: &Item<'_>) -> Result<String, ConfigError> {
         let (mut hashes, mut rules, mut ranks) = (Vec::new(), EVERY_RIGHT.to_owned(), String::new());
-        for item in self.members(user)? {
+        for item in self.keys(user.table()?)? {
             match item.key.to_ascii_lowercase().as_str() {
                 "password" => {
                     hashes.extend(item.strings()?.iter().map(|text| PasswordHash::of(text.as_bytes())))
@@ -189,22 +195,32 @@ impl File<'_> {
                         ranks += &format!(" {rank}");
                     }
                 }
-                _ => return Err(item.error(unknown("key of a user", item.key, USER_KEYS.into_iter()))),
+                _ => return Err(item.error(misplaced_in_user(item.key))),
             }
         }
+        // After the rules, so that a `nopass` or `reset` among those cannot drop them.
         let passwords: String = hashes.iter().map(|hash| format!(" #{hash}")).collect();
-        Ok(format!("on nopass{passwords} {rules}{ranks}"))
+        Ok(format!("on nopass {rules}{passwords}{ranks}"))
     }
 
-    /// `name` is relative to the file. Editors add a line break, and some a byte order mark.
+    /// `name` is relative to the file. Editors add blanks at the end that nobody sees.
     fn read_password(&self, name: &str) -> Result<PasswordHash, String> {
-        let text = std::fs::read_to_string(self.path.with_file_name("").join(name))
-            .map_err(|error| error.to_string())?;
-        match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
-            "" => Err("the file is empty".into()),
-            password => Ok(PasswordHash::of(password.as_bytes())),
+        match saved_text::read(&self.path.with_file_name("").join(name))?.trim_ascii_end() {
+            [] => Err("the file is empty".into()),
+            password => Ok(PasswordHash::of(password)),
         }
     }
+}
+
+/// A likely reason why a line is not TOML.
+fn syntax_hint(line: &str) -> Option<String> {
+    // Text that is pasted from a page has these, and they look like the plain ones.
+    let is_odd = |letter: char| letter.is_whitespace() && !letter.is_ascii() || "“”‘’".contains(letter);
+    if let Some(letter) = line.chars().find(|&letter| is_odd(letter)) {
+        return Some(format!("the line has U+{:04X}, which is no plain space or quote", u32::from(letter)));
+    }
+    let is_directive = !line.contains('=') && line.split_whitespace().count() > 1;
+    is_directive.then(|| "if this is a redis.conf, moonshard config from-redis converts it".into())
 }
 
 /// The same rule with no password in it, if it is text.
@@ -213,6 +229,20 @@ pub(super) fn hashed(rule: &[u8]) -> Option<String> {
         [b'>', password @ ..] => Some(format!("#{}", PasswordHash::of(password))),
         [b'<', password @ ..] => Some(format!("!{}", PasswordHash::of(password))),
         _ => String::from_utf8(rule.into()).ok(),
+    }
+}
+
+fn misplaced_in_tenant(key: &str) -> String {
+    if USER_KEYS.contains(&key) {
+        return format!("{key} belongs under [tenants.NAME.users.NAME]");
+    }
+    unknown_in_tenant(key, &["users"])
+}
+
+fn misplaced_in_user(key: &str) -> String {
+    match find(key) {
+        Some(_) => format!("{key} is a setting, and belongs above the first table or under [tenants.NAME]"),
+        None => unknown("key of a user", key, USER_KEYS.into_iter()),
     }
 }
 
@@ -258,6 +288,7 @@ mod tests {
             read("port = 70000").unwrap_err(),
             "m.toml:1: port: argument must be between 0 and 65535 inclusive"
         );
+        assert!(read("port 6379").unwrap_err().ends_with("config from-redis converts it"));
         assert!(read("\nport = ").unwrap_err().starts_with("m.toml:2: "));
     }
 
@@ -275,6 +306,10 @@ mod tests {
             ("[tenants.a.users.u]\npassword = 1234", "2: password: expected text"),
             ("[tenants.a.users.u]\npassword-hash = 'abc'", "2: password-hash: expected a SHA-256"),
             ("[tenants.a.users.u]\n[tenants.b.users.u]", r#"2: user "u" is in tenant "a" already"#),
+            ("[tenants.a]\npassword = 'x'", "2: password belongs under [tenants.NAME.users.NAME]"),
+            ("[tenants.a.users.u]\nmaxmemory = 1", "2: maxmemory is a setting, and belongs above"),
+            ("[tenants.a]\nslaveof = ''\nReplicaOf = ''", "3: replicaof is given twice"),
+            ("[tenants.a]\n[Tenants.b]", "2: tenants is given twice"),
             ("[[tenants]]", r#"1: "tenants": expected a table"#),
         ];
         for (text, start) in cases {
@@ -283,55 +318,10 @@ mod tests {
         }
     }
 
-    /// `UPDATE_DOCS=1` rewrites the example.
-    #[test]
-    fn the_example_has_every_setting_with_its_default() {
-        const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/moonshard.toml");
-        let mut text = "# Every setting of moonshard, with its default. Each is also a flag, and flags override the file.\n\
-            # SIGHUP reloads the file. For tenants and users, see tenants.toml.\n"
-            .to_owned();
-        let defaults = Config { shards: 4, daemon_maxmemory: 8 << 30, ..Config::default() };
-        let parts = [
-            (false, "The daemon"),
-            (true, "The defaults for all tenants, which [tenants.NAME] may override"),
-        ];
-        for (is_per_tenant, title) in parts {
-            text += &format!("\n## {title}\n");
-            for setting in
-                super::super::settings().iter().filter(|setting| setting.is_per_tenant == is_per_tenant)
-            {
-                let value = setting.get(&defaults);
-                let value = match value.parse::<i64>() {
-                    Ok(bytes) if bytes > 0 && bytes % (1 << 20) == 0 => format!("\"{}mb\"", bytes >> 20),
-                    Ok(_) => value,
-                    Err(_) => format!("{value:?}"),
-                };
-                let follows_machine = matches!(setting.name, "shards" | "daemon-maxmemory");
-                let note = if follows_machine { " The default follows the machine." } else { "" };
-                let restart = if setting.is_fixed { " A change needs a restart." } else { "" };
-                text += &format!("\n# {}.{note}{restart}\n#{} = {value}\n", setting.help, setting.name);
-            }
-        }
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(PATH, &text).unwrap();
-        }
-        let is_current = std::fs::read_to_string(PATH).unwrap() == text;
-        assert!(
-            is_current,
-            "config/moonshard.toml is stale; run UPDATE_DOCS=1 cargo test -p moonshard --lib"
-        );
-        let uncommented = text
-            .lines()
-            .filter_map(|line| line.strip_prefix('#'))
-            .filter(|line| line.starts_with(char::is_alphabetic));
-        let config = read(&uncommented.collect::<Vec<_>>().join("\n")).unwrap();
-        assert_eq!(Config { places: Arc::default(), ..config }, defaults);
-    }
-
     #[test]
     fn no_password_is_kept() {
         let config = read("[tenants.a.users.u]\npassword = 'hunter2'\nrules = '>swordfish +get'").unwrap();
         let hashes = [&b"hunter2"[..], b"swordfish"].map(PasswordHash::of);
-        assert_eq!(config.declared.users["u"].rules, format!("on nopass #{} #{} +get", hashes[0], hashes[1]));
+        assert_eq!(config.declared.users["u"].rules, format!("on nopass #{} +get #{}", hashes[1], hashes[0]));
     }
 }

@@ -1,8 +1,12 @@
 //! What the machine, or the daemon's cgroup, allows. Some defaults follow it.
 
 use std::sync::LazyLock;
+use std::thread::available_parallelism;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// Asked once, so that a reload does not take a resized container for a change to `shards`.
+pub(super) static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
 
 /// Zero if it is not known, which makes those defaults no limit.
 pub(super) static MEMORY_BYTES: LazyLock<usize> = LazyLock::new(|| {

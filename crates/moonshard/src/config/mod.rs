@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::available_parallelism;
 use std::time::Duration;
 
 pub(crate) use self::redis::from_redis;
@@ -98,7 +97,7 @@ impl Default for Config {
             metrics_port: 9121,
             metrics_token: String::new(),
             dir: "./data".into(),
-            shards: available_parallelism().map_or(1, |cores| cores.get().min(Engine::MAX_SHARDS)),
+            shards: Engine::MAX_SHARDS.min(*machine::CORES),
             requirepass: String::new(),
             login_timeout: Duration::from_secs(10),
             daemon_maxclients: 100_000,

@@ -14,7 +14,7 @@ use shards::OutputLimit;
 use storage::SyncPolicy;
 use tracing::level_filters::LevelFilter;
 
-use super::Config;
+use super::{Config, LogFormat};
 use crate::transport::tls::ClientAuth;
 
 pub(super) trait Syntax<T> {
@@ -89,8 +89,8 @@ pub(super) const FSYNC: Choice<SyncPolicy> = Choice(&[
 ]);
 pub(super) const CLIENT_AUTH: Choice<ClientAuth> =
     Choice(&[("no", ClientAuth::Off), ("yes", ClientAuth::Required), ("optional", ClientAuth::Optional)]);
-pub(super) const LOG_FORMAT: Choice<super::LogFormat> =
-    Choice(&[("text", super::LogFormat::Text), ("json", super::LogFormat::Json)]);
+pub(super) const LOG_FORMAT: Choice<LogFormat> =
+    Choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)]);
 /// Redis's names for levels.
 pub(super) const LEVEL: Choice<LevelFilter> = Choice(&[
     ("debug", LevelFilter::TRACE),
@@ -214,17 +214,42 @@ impl Syntax<PathBuf> for Path {
     }
 }
 
+pub(super) struct RequiredPath;
+
+impl Syntax<PathBuf> for RequiredPath {
+    fn read(&self, text: &str) -> Result<PathBuf, String> {
+        if text.is_empty() { Err("the path is empty".into()) } else { Path.read(text) }
+    }
+
+    fn show(&self, path: &PathBuf) -> String {
+        Path.show(path)
+    }
+}
+
+/// One to listen on.
+pub(super) struct LocalAddress;
+
+impl Syntax<IpAddr> for LocalAddress {
+    fn read(&self, text: &str) -> Result<IpAddr, String> {
+        match text {
+            "*" => Ok(Ipv4Addr::UNSPECIFIED.into()),
+            "::*" => Ok(Ipv6Addr::UNSPECIFIED.into()),
+            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+            _ => text.parse().map_err(|_| format!("'{text}' is not an IP address")),
+        }
+    }
+
+    fn show(&self, address: &IpAddr) -> String {
+        address.to_string()
+    }
+}
+
 pub(super) struct Addresses;
 
 impl Syntax<Vec<IpAddr>> for Addresses {
     fn read(&self, text: &str) -> Result<Vec<IpAddr>, String> {
-        let address = |word| match word {
-            "*" => Ok(Ipv4Addr::UNSPECIFIED.into()),
-            "::*" => Ok(Ipv6Addr::UNSPECIFIED.into()),
-            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
-            _ => str::parse(word).map_err(|_| format!("'{word}' is not an IP address")),
-        };
-        let addresses = text.split_whitespace().map(address).collect::<Result<Vec<_>, _>>()?;
+        let addresses =
+            text.split_whitespace().map(|word| LocalAddress.read(word)).collect::<Result<Vec<_>, _>>()?;
         if addresses.is_empty() { Err("at least one address is needed".into()) } else { Ok(addresses) }
     }
 

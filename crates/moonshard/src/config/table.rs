@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use shards::Engine;
 
 use super::syntax::{
-    Addresses, CLIENT_AUTH, FSYNC, HostName, Integer, LEVEL, Memory, Networks, OptionalPort, OutputLimits,
-    Path, Plain, Primary, SavePoints, Switch, Syntax, Time,
+    Addresses, CLIENT_AUTH, FSYNC, HostName, Integer, LEVEL, LOG_FORMAT, LocalAddress, Memory, Networks,
+    OptionalPort, OutputLimits, Path, Plain, Primary, RequiredPath, SavePoints, Switch, Syntax, Time,
 };
 use super::{Config, Overrides};
 
@@ -96,18 +96,18 @@ const REQUEST_BYTES: Memory = Memory(MB..=resp::Limits::MAX_REQUEST_BYTES as i64
 static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| vec![
     setting!("bind", bind, Addresses, "The addresses to listen on. Any but loopback need a password").fixed(),
     setting!("port", port, PORT, "The RESP port. 0 picks a free one, which the log names").fixed(),
-    setting!("metrics-bind", metrics_bind, Plain, "The address for /metrics, /healthz and /readyz").fixed(),
+    setting!("metrics-bind", metrics_bind, LocalAddress, "The address for /metrics, /healthz and /readyz").fixed(),
     setting!("metrics-port", metrics_port, PORT, "Their port. 0 picks a free one").fixed(),
     setting!("metrics-token", metrics_token, Plain, "The bearer token that a request for /metrics must have").secret(),
-    setting!("dir", dir, Path, "The folder for the daemon's files").fixed(),
+    setting!("dir", dir, RequiredPath, "The folder for the daemon's files").fixed(),
     setting!("shards", shards, Integer(1..=Engine::MAX_SHARDS as i64), "Threads that serve requests, one for each core unless set. It never changes a result").fixed(),
     setting!("requirepass", requirepass, Plain, "The password of the user default").secret(),
     setting!("login-timeout", login_timeout, Time::ShownWithUnit, "A connection that has not logged in by then is closed. 0 is never"),
     setting!("daemon-maxclients", daemon_maxclients, Integer(1..=i64::MAX), "The most connections of all tenants together"),
     setting!("daemon-maxmemory", daemon_maxmemory, BYTES, "The most for all tenants' data, buffers and scripts. Four fifths of the machine or cgroup unless set. 0 is no limit"),
     setting!("tcp-keepalive", tcp_keepalive_seconds, Integer(0..=32_767), "Idle seconds before a new connection's peer is probed. 0 is never"),
-    setting!("loglevel", loglevel, LEVEL, "debug, verbose, notice, warning or nothing").fixed(),
-    setting!("log-format", log_format, super::syntax::LOG_FORMAT, "text, or json for one object a line").fixed(),
+    setting!("loglevel", loglevel, LEVEL, "debug, verbose, notice, warning or nothing"),
+    setting!("log-format", log_format, LOG_FORMAT, "text, or json for one object a line").fixed(),
 
     setting!("proxy-protocol-from", proxy_protocol_from, Networks, "The addresses and networks whose connections begin with a PROXY header"),
     setting!("drain-delay", drain_delay, Time::ShownWithUnit, "How long service goes on after SIGTERM, for a load balancer to see /readyz fail"),

@@ -33,7 +33,7 @@ fn record(server: &Server, tenants: usize) {
     describe_counter!("moonshard_rejected_connections_total", "Connections turned away by a limit.");
     counter!("moonshard_rejected_connections_total").absolute(server.rejected_connections.load(Relaxed));
 
-    let resident_bytes = memory_stats::memory_stats().map(|usage| usage.physical_mem as u64);
+    let resident_bytes = Some(crate::allocator::resident_bytes() as u64);
     let open_files = std::fs::read_dir("/dev/fd").ok().map(|files| files.count() as u64);
     let max_files = getrlimit(Resource::RLIMIT_NOFILE).ok().map(|(soft, _)| soft);
     let gauges = [

@@ -1,11 +1,9 @@
 //! Joins each tenant to its files: loads it, gives it a journal, and has its snapshots taken.
 
-pub(crate) mod check;
 mod copying;
 mod loading;
 mod saving;
 mod store;
-pub(crate) mod transfer;
 
 use std::collections::HashMap;
 use std::io;
@@ -21,7 +19,7 @@ use storage::{DirLock, Disk, Folder, Pool, SyncPolicy};
 pub(crate) use store::Store;
 
 use crate::rounds::{Rounds, TICK};
-use crate::tenancy::lifecycle;
+use crate::tenancy::{DEFAULT, lifecycle};
 
 /// Snapshots and loads beyond this many wait their turn.
 const MIN_WORKERS: usize = 4;
@@ -89,7 +87,7 @@ impl Persistence {
         let folder = Folder::new(lifecycle::folders(&self.dir).join(tenant.name()));
         let store = Store::new(self, engine, tenant, folder, settings);
         self.stores.write().insert(tenant.name().into(), store.clone());
-        store.open(Some(&*self.dir).filter(|_| tenant.name() == "default"));
+        store.open(Some(&*self.dir).filter(|_| tenant.name() == DEFAULT));
     }
 
     /// `None` once the tenant has been dropped.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use replication::Address;
 
-use crate::tenancy::replace_file;
+use crate::state_file;
 
 const HEADER: &str = "# Written by moonshard: nodes that an operator has named, or that have followed this one as an operator.\n";
 
@@ -25,10 +25,9 @@ pub(super) struct KnownNodes {
 impl KnownNodes {
     pub(super) fn load(dir: &Path) -> io::Result<Self> {
         let path = dir.join("nodes");
-        let text = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            text => text.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?,
-        };
+        let text = state_file::read(&path)
+            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?
+            .unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.parse::<Address>().ok()).map(|node| node.to_string());
         Ok(Self { path, lines: Mutex::new(lines.collect()), writing: Mutex::default() })
     }
@@ -45,7 +44,7 @@ impl KnownNodes {
     pub(super) fn store(&self) {
         let _writing = self.writing.lock();
         let lines: String = self.lines.lock().iter().map(|line| format!("{line}\n")).collect();
-        if let Err(error) = replace_file(&self.path, &[HEADER, &lines].concat()) {
+        if let Err(error) = state_file::replace(&self.path, &[HEADER, &lines].concat()) {
             tracing::error!("cannot store the known nodes: {error}");
         }
     }

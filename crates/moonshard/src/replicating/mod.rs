@@ -28,6 +28,7 @@ use self::roles::Roles;
 use crate::config::Config;
 use crate::rounds::{Rounds, TICK};
 use crate::server::Server;
+use crate::tenancy::DEFAULT;
 
 pub(crate) type Replicator = replication::Replicator<TenantHost>;
 
@@ -137,7 +138,7 @@ impl Replication {
             return peers.contains(primary);
         }
         let settings = replicator.settings();
-        let name = if settings.user.is_empty() { "default" } else { &settings.user };
+        let name = if settings.user.is_empty() { DEFAULT } else { &settings.user };
         let is_own_login = server.roster().user(name.as_bytes()).is_some_and(|user| {
             Arc::ptr_eq(user.tenant(), &replicator.host().tenant) && !user.profile().is_operator()
         });

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use replication::{Address, Role};
 
-use crate::tenancy::replace_file;
+use crate::state_file;
 
 const HEADER: &str = "# Written by moonshard: the primary of each tenant. This outranks --replicaof.\n";
 const NO_PRIMARY: &str = "no one";
@@ -23,10 +23,7 @@ impl Roles {
     pub(super) fn load(dir: &Path) -> io::Result<Self> {
         let path = dir.join("roles.toml");
         let read = || -> Result<_, Box<dyn std::error::Error>> {
-            let text = match std::fs::read_to_string(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-                text => text?,
-            };
+            let text = state_file::read(&path)?.unwrap_or_default();
             let role = |text: &str| {
                 if text == NO_PRIMARY { Ok(Role::Primary) } else { text.parse().map(Role::Replica) }
             };
@@ -56,16 +53,17 @@ impl Roles {
         let mut roles = self.roles.lock();
         let mut new = roles.clone();
         for tenant in tenants {
-            _ = role
-                .map(|role| new.insert(tenant.into(), role.clone()))
-                .unwrap_or_else(|| new.remove(tenant));
+            match role {
+                Some(role) => new.insert(tenant.into(), role.clone()),
+                None => new.remove(tenant),
+            };
         }
         if new != *roles {
             let show = |role: &Role| {
                 if let Role::Replica(primary) = role { primary.to_string() } else { NO_PRIMARY.into() }
             };
             let texts: BTreeMap<_, _> = new.iter().map(|(tenant, role)| (tenant, show(role))).collect();
-            replace_file(
+            state_file::replace(
                 &self.path,
                 &[HEADER, &toml::to_string(&texts).map_err(io::Error::other)?].concat(),
             )?;

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use shards::access::{Profile, User};
 use shards::{NamedScript, Pool};
 
+use super::plan::Tenants;
 use super::roster::Member;
 use super::{Origin, Plan, lifecycle, store};
-use crate::config::{Config, ConfigError, TenantEntry, UserEntry};
+use crate::config::{Config, ConfigError, UserEntry};
 use crate::listener::Door;
-use crate::script_files;
 use crate::server::Server;
+use crate::{logging, script_files};
 
 /// The tenants whose settings a change may have touched.
 #[derive(Clone, Copy)]
@@ -34,8 +35,6 @@ struct TenantChange<'a> {
     /// Some if its `scripts-dir` has been read.
     scripts: Option<Vec<NamedScript>>,
 }
-
-type Tenants<'a> = BTreeMap<&'a str, (Origin, &'a TenantEntry)>;
 
 impl Server {
     /// Edits a copy of the plan, and applies it if nothing is wrong with it.
@@ -71,6 +70,7 @@ impl Server {
         }
 
         Pool::set_limit(config.daemon_maxmemory);
+        logging::set_level(config.loglevel);
         self.set_config(config);
         if let Some(tls) = tls {
             *self.tls.write() = tls;
@@ -93,15 +93,7 @@ impl Server {
         let (tenants, users) = (plan.tenants(&config), plan.users(&config));
         self.compile_changed(&plan, &config, &users)?;
         self.prepare_tenants(&plan, &config, &tenants, Reach::Rehearsal)?;
-        let mut taken = HashSet::new();
-        let of_daemon = [("port", Some(config.port)), ("tls-port", config.tls.port)];
-        let of_daemon = of_daemon.map(|(name, port)| (config.places.get(name), port));
-        let of_tenants = tenants.values().map(|(_, entry)| (entry.place.as_ref(), entry.port));
-        for (place, port) in of_daemon.into_iter().chain(of_tenants) {
-            if let Some(port) = port.filter(|&port| port != 0 && !taken.insert(port)) {
-                return Err(plan.error(place, format!("the port {port} is used twice")));
-            }
-        }
+        plan.check_ports(&config, &tenants)?;
         Ok((tenants.len(), users.len()))
     }
 

@@ -15,7 +15,6 @@ pub(crate) use manage::{Assignment, Refusal};
 pub(crate) use mirror::Listing;
 pub(crate) use plan::{Origin, Plan};
 pub(crate) use roster::Roster;
-pub(crate) use store::replace_file;
 
 /// The tenant and the user that there are without any configuration.
 pub const DEFAULT: &str = "default";

@@ -1,6 +1,7 @@
 //! Which tenants and users there should be, and with what settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
 
 use shards::access::PasswordHash;
 
@@ -15,6 +16,8 @@ pub(crate) enum Origin {
     File,
     Command,
 }
+
+pub(super) type Tenants<'a> = BTreeMap<&'a str, (Origin, &'a TenantEntry)>;
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -66,7 +69,7 @@ impl Plan {
         ConfigError { place, problem }
     }
 
-    pub(super) fn tenants<'a>(&'a self, config: &Config) -> BTreeMap<&'a str, (Origin, &'a TenantEntry)> {
+    pub(super) fn tenants<'a>(&'a self, config: &Config) -> Tenants<'a> {
         static NO_OVERRIDES: TenantEntry = TenantEntry { port: None, settings: BTreeMap::new(), place: None };
         let listed = |definition: &'a Definition, origin| {
             definition.tenants.iter().map(move |(name, entry)| (name.as_str(), (origin, entry)))
@@ -79,6 +82,29 @@ impl Plan {
         }
         tenants.extend(listed(&self.loaded.declared, Origin::File));
         tenants
+    }
+
+    /// Finds a port that is used twice, without taking any.
+    pub(super) fn check_ports(&self, config: &Config, tenants: &Tenants<'_>) -> Result<(), ConfigError> {
+        let metrics = config.metrics_bind;
+        let is_shared = |ip: &IpAddr| {
+            ip.is_ipv4() == metrics.is_ipv4()
+                && (*ip == metrics || ip.is_unspecified() || metrics.is_unspecified())
+        };
+        let metrics_port = config.bind.iter().any(is_shared).then_some(config.metrics_port);
+        let of_daemon =
+            [("port", Some(config.port)), ("tls-port", config.tls.port), ("metrics-port", metrics_port)];
+        let of_daemon = of_daemon.map(|(name, port)| (config.places.get(name), port));
+        let of_tenants = tenants.values().map(|(_, entry)| (entry.place.as_ref(), entry.port));
+        let mut taken = HashMap::new();
+        for (place, port) in of_daemon.into_iter().chain(of_tenants) {
+            if let Some(port @ 1..) = port
+                && let Some(earlier) = taken.insert(port, place)
+            {
+                return Err(self.error(place.or(earlier), format!("the port {port} is used twice")));
+            }
+        }
+        Ok(())
     }
 
     /// The user `default`, before `requirepass`, unless the file declares it.

@@ -31,7 +31,10 @@ impl Link {
             Some(url) => url.into_connection_info(),
             None => (text("host").expect("it has a default"), port).into_connection_info(),
         };
-        let target = target.map_err(|_| "expected a URL such as redis://user:password@host:6379")?;
+        let target = target.map_err(|_| ConfigError {
+            place: "URL".into(),
+            problem: "expected one such as redis://user:password@host:6379".into(),
+        })?;
         let mut login = target.redis_settings().clone();
         if let Some(user) = text("user") {
             login = login.set_username(user);

@@ -8,15 +8,15 @@ mod units;
 
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, value_parser};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event;
 
 use self::link::Link;
 use self::state::{Request, State};
+use crate::cli::flags;
 
 /// Read in place of `--password`, which other users of the machine can see.
 const PASSWORD_VARIABLE: &str = "MOONSHARD_PASSWORD";
@@ -30,7 +30,7 @@ Examples:
 
 pub(crate) fn command() -> Command {
     let option = |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value);
-    let file = |name| option(name, "FILE").value_parser(value_parser!(PathBuf));
+    let file = |name| flags::path(name, "FILE").long(name);
     Command::new("top")
         .about("Watch tenants, shards and scripts, and kill a script. An operator sees every tenant")
         .after_help(EXAMPLES)
@@ -47,10 +47,7 @@ pub(crate) fn command() -> Command {
                 .help("Its RESP port"),
             option("user", "NAME").help("The user to log in as"),
             option("password", "PASSWORD").help(format!("Its password. {PASSWORD_VARIABLE} is safer")),
-            Arg::new("tls")
-                .long("tls")
-                .action(ArgAction::SetTrue)
-                .help("Connect with TLS. Each of the three files below implies it"),
+            flags::switch("tls").help("Connect with TLS. Each of the three files below implies it"),
             file("tls-ca-cert-file")
                 .help("Whose certificates to accept, in place of the system's authorities"),
             file("tls-cert-file").requires("tls-key-file").help("A certificate to show the daemon"),
@@ -59,10 +56,7 @@ pub(crate) fn command() -> Command {
                 .default_value("1s")
                 .value_parser(interval)
                 .help("The time between samples"),
-            Arg::new("once")
-                .long("once")
-                .action(ArgAction::SetTrue)
-                .help("Print one screen and end, as when the output is not a terminal"),
+            flags::switch("once").help("Print one screen and end, as when the output is not a terminal"),
         ])
 }
 
@@ -80,10 +74,7 @@ pub(crate) fn run(matches: &ArgMatches) -> Result<(), Box<dyn Error>> {
     if matches.get_flag("once") || !io::stdout().is_terminal() {
         std::thread::sleep(interval);
         state.update(Ok(link.sample()?));
-        return match io::stdout().write_all(screen::as_text(&state).as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        };
+        return Ok(io::stdout().write_all(screen::as_text(&state).as_bytes())?);
     }
     let outcome = watch(&mut ratatui::try_init()?, &mut link, &mut state, interval);
     ratatui::restore();

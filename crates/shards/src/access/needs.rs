@@ -23,78 +23,24 @@ impl Rights {
 }
 
 /// For the key at `args[index]`. A write that is not listed needs both, which is the safe side.
+#[rustfmt::skip]
 pub(super) fn of_key(spec: &Spec, args: &[&[u8]], index: usize) -> Rights {
     let first = |at: usize, first, others| if index == at { first } else { others };
+    let has_any = |words: &[&[u8]], names: &[&str]| words.iter().any(|word| names.iter().any(|name| is(word, name)));
     match spec.name {
         "exists" | "hexists" | "hlen" | "hstrlen" | "llen" | "memory|usage" | "object|encoding"
         | "object|freq" | "object|idletime" | "object|refcount" | "scard" | "sismember" | "strlen"
         | "touch" | "type" | "watch" | "xlen" | "zcard" => Rights::EITHER,
-        "append"
-        | "del"
-        | "delex"
-        | "expire"
-        | "expireat"
-        | "geoadd"
-        | "hdel"
-        | "hexpire"
-        | "hexpireat"
-        | "hmset"
-        | "hpersist"
-        | "hpexpire"
-        | "hpexpireat"
-        | "hset"
-        | "hsetex"
-        | "hsetnx"
-        | "linsert"
-        | "lpush"
-        | "lpushx"
-        | "lrem"
-        | "lset"
-        | "ltrim"
-        | "mset"
-        | "msetex"
-        | "msetnx"
-        | "persist"
-        | "pexpire"
-        | "pexpireat"
-        | "pfadd"
-        | "psetex"
-        | "restore"
-        | "rpush"
-        | "rpushx"
-        | "sadd"
-        | "setex"
-        | "setnx"
-        | "setrange"
-        | "srem"
-        | "unlink"
-        | "xack"
-        | "xackdel"
-        | "xadd"
-        | "xautoclaim"
-        | "xclaim"
-        | "xdel"
-        | "xdelex"
-        | "xgroup|create"
-        | "xgroup|createconsumer"
-        | "xgroup|delconsumer"
-        | "xgroup|destroy"
-        | "xgroup|setid"
-        | "xsetid"
-        | "xtrim"
-        | "zadd"
-        | "zrem"
-        | "zremrangebylex"
-        | "zremrangebyrank"
-        | "zremrangebyscore" => Rights::WRITING,
-        "set"
-            if args[3..]
-                .iter()
-                .all(|option| !["get", "ifeq", "ifne"].iter().any(|name| is(option, name))) =>
-        {
-            Rights::WRITING
-        }
-        "bitfield" if !args[2..].iter().any(|word| is(word, "set") || is(word, "incrby")) => Rights::READING,
+        "append" | "del" | "delex" | "expire" | "expireat" | "geoadd" | "hdel" | "hexpire" | "hexpireat"
+        | "hmset" | "hpersist" | "hpexpire" | "hpexpireat" | "hset" | "hsetex" | "hsetnx" | "linsert"
+        | "lpush" | "lpushx" | "lrem" | "lset" | "ltrim" | "mset" | "msetex" | "msetnx" | "persist"
+        | "pexpire" | "pexpireat" | "pfadd" | "psetex" | "restore" | "rpush" | "rpushx" | "sadd"
+        | "setex" | "setnx" | "setrange" | "srem" | "unlink" | "xack" | "xackdel" | "xadd"
+        | "xautoclaim" | "xclaim" | "xdel" | "xdelex" | "xgroup|create" | "xgroup|createconsumer"
+        | "xgroup|delconsumer" | "xgroup|destroy" | "xgroup|setid" | "xsetid" | "xtrim" | "zadd"
+        | "zrem" | "zremrangebylex" | "zremrangebyrank" | "zremrangebyscore" => Rights::WRITING,
+        "set" if !has_any(&args[3..], &["get", "ifeq", "ifne"]) => Rights::WRITING,
+        "bitfield" if !has_any(&args[2..], &["set", "incrby"]) => Rights::READING,
         "xreadgroup" => Rights::READING,
         "blmove" | "brpoplpush" | "lmove" | "rename" | "renamenx" | "rpoplpush" | "smove" => {
             first(1, Rights::BOTH, Rights::WRITING)

@@ -36,23 +36,12 @@ impl fmt::Display for PasswordHash {
 }
 
 /// A rule that cannot be applied.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, thiserror::Error)]
 pub enum RuleError {
+    #[error("Error in ACL SETUSER modifier '{rule}': {problem}")]
     Invalid { rule: String, problem: &'static str },
+    #[error("Unmatched parenthesis in acl selector starting at '{0}'.")]
     UnclosedSelector(String),
-}
-
-impl fmt::Display for RuleError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Invalid { rule, problem } => {
-                write!(formatter, "Error in ACL SETUSER modifier '{rule}': {problem}")
-            }
-            Self::UnclosedSelector(start) => {
-                write!(formatter, "Unmatched parenthesis in acl selector starting at '{start}'.")
-            }
-        }
-    }
 }
 
 /// Which of the commands for operators a user may run, if its rules allow them.
@@ -133,7 +122,7 @@ impl Profile {
         Ok(())
     }
 
-    pub fn add_password(&mut self, hash: PasswordHash) {
+    fn add_password(&mut self, hash: PasswordHash) {
         self.takes_any_password = false;
         if !self.passwords.contains(&hash) {
             self.passwords.push(hash);
@@ -164,10 +153,6 @@ impl Profile {
 
     pub fn is_operator(&self) -> bool {
         self.is_operator
-    }
-
-    pub fn set_operator(&mut self, is_operator: bool) {
-        self.is_operator = is_operator;
     }
 
     pub(super) fn rank(&self) -> Rank {

@@ -15,8 +15,9 @@ const AFTER_ALL_KEYS: &str = "Adding a pattern after the * pattern (or the 'allk
     does not have any effect. Try 'resetkeys' to start with an empty list of patterns";
 const AFTER_ALL_CHANNELS: &str = "Adding a pattern after the * pattern (or the 'allchannels' flag) is not \
     valid and does not have any effect. Try 'resetchannels' to start with an empty list of channels";
-/// Commands that Redis has and moonshard may lack. Rules that are brought over often forbid them.
-const ABSENT: [&str; 7] = ["debug", "latency", "lolwut", "memory", "migrate", "pfdebug", "pfselftest"];
+/// Redis 7.4's commands that moonshard lacks, wholly or in part. Rules that are brought over often name them.
+const ABSENT: &str = "acl|load acl|save client|no-touch cluster command|docs command|getkeysandflags debug latency \
+    lolwut memory migrate pfdebug pfselftest restore-asking script|debug waitaof";
 
 /// Why a user may not run a command. Of several, the latest kind is the most telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +35,7 @@ impl Denial<'_> {
     pub fn explanation(self, user: &str, spec: &Spec) -> String {
         let command = spec.name.trim_end_matches('|');
         let deed = match self {
-            Self::Operator if spec.flags.contains(commands::flags::FAILOVER) => {
+            Self::Operator if spec.flags.contains(FAILOVER) => {
                 format!("run the '{command}' command, which is for operators and failover users")
             }
             Self::Operator => format!("run the '{command}' command, which is for operators"),
@@ -80,6 +81,11 @@ impl Denial<'_> {
 /// The names of the ACL categories.
 pub fn categories(catalog: &Catalog<Action>) -> BTreeSet<String> {
     catalog.commands().iter().flat_map(|row| row.spec.categories()).collect()
+}
+
+/// Whether `inner` is the command `outer`, or one of its subcommands.
+fn is_within(inner: &str, outer: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('|'))
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -154,26 +160,27 @@ impl Selector {
         name: &str,
         catalog: &Catalog<Action>,
     ) -> Result<(), &'static str> {
-        let is_within = |inner: &str| {
-            inner.strip_prefix(name).is_some_and(|rest| matches!(rest.get(..1), None | Some("|")))
-        };
         let specs = || catalog.commands().iter().map(|row| &row.spec);
         let index_of = |name: &str| specs().position(|spec| spec.name == name);
         let is_meant = |spec: &Spec| match name.strip_prefix('@') {
             Some(category) => spec.categories().iter().any(|known| known == category),
-            None => is_within(spec.name),
+            None => is_within(spec.name, name),
         };
         let meant: Vec<_> =
             specs().enumerate().filter(|(_, spec)| is_meant(spec)).map(|(index, _)| index).collect();
         match name.rsplit_once('|') {
             Some((_, "")) => return Err(SYNTAX),
-            _ if !meant.is_empty() || ABSENT.contains(&name.split('|').next().unwrap_or(name)) => {}
-            Some((command, first_arg)) if sign == "+" => match index_of(command).ok_or(UNKNOWN)? {
-                _ if command.contains('|') => {
+            _ if !meant.is_empty() => {}
+            Some((command, first_arg))
+                if sign == "+"
+                    && let Some(index) = index_of(command) =>
+            {
+                if command.contains('|') {
                     return Err("Allowing first-arg of a subcommand is not supported");
                 }
-                index => self.first_args.push((index, first_arg.into())),
-            },
+                self.first_args.push((index, first_arg.into()));
+            }
+            _ if ABSENT.split(' ').any(|absent| is_within(name, absent)) => {}
             _ => return Err(UNKNOWN),
         }
         self.first_args.retain(|(index, _)| !meant.contains(index));
@@ -183,7 +190,7 @@ impl Selector {
             let word = &mut self.exceptions[index / 64];
             *word = *word & !(1 << (index % 64)) | is_exception << (index % 64);
         }
-        self.command_rules.retain(|rule| !is_within(&rule[1..]));
+        self.command_rules.retain(|rule| !is_within(&rule[1..], name));
         self.command_rules.push(format!("{sign}{name}"));
         Ok(())
     }

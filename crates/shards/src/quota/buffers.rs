@@ -14,6 +14,8 @@ use crate::tenant::Tenant;
 
 /// Several times the largest request that may come before a login.
 const MAX_BYTES_BEFORE_LOGIN: usize = 512 << 10;
+/// For all connections that have not logged in, since what they hold counts against `daemon-maxmemory`.
+const MAX_LOBBY_BYTES: usize = 16 << 20;
 const TOO_MUCH: &[u8] =
     b"OOM the tenant's connections hold too much (maxmemory-clients), so this one is closed";
 /// More is slow to free, so another thread does it.
@@ -114,7 +116,9 @@ impl Session {
     #[cold]
     fn enforce_buffer_limit(&mut self, shard: &Shard, bytes: usize) {
         let Self { caller, out, .. } = self;
-        if !caller.is_authenticated && bytes > MAX_BYTES_BEFORE_LOGIN {
+        if !caller.is_authenticated
+            && (bytes > MAX_BYTES_BEFORE_LOGIN || caller.tenant.buffer_bytes() > MAX_LOBBY_BYTES)
+        {
             return caller.client.kill();
         }
         for client in caller.tenant.surplus_clients(caller.tenant.settings().maxmemory_clients) {

@@ -2,62 +2,44 @@
 //!
 //! Each reads everything before it writes anything, and its result appears whole by one rename.
 
-use std::cell::Cell;
-use std::error::Error;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command};
 use keyspace::{Code, DATABASES, Db, Record, Router};
 use storage::aof::Source;
 use storage::rdb::{Version, Writer};
 use storage::{DirLock, Folder, Loaded};
 
+use super::meter::Meter;
+use super::{Outcome, flags};
 use crate::config::check_tenant_name;
-use crate::tenancy::lifecycle;
+use crate::tenancy::{DEFAULT, lifecycle};
 
 const BATCH_RECORDS: usize = 1024;
 
-type Outcome = Result<(), Box<dyn Error>>;
-
-pub(crate) fn commands() -> [Command; 2] {
-    let command = |name, about, (path, path_help), force_help| {
-        let dir = Arg::new("dir").long("dir").value_name("DIR").value_parser(value_parser!(PathBuf));
-        let tenant = Arg::new("tenant").long("tenant").value_name("NAME").default_value("default");
-        Command::new(name)
-            .about(about)
-            .arg(
-                Arg::new("path")
-                    .value_name(path)
-                    .required(true)
-                    .value_parser(value_parser!(PathBuf))
-                    .help(path_help),
-            )
-            .arg(dir.default_value("./data").help("The folder of a daemon that is not running"))
-            .arg(
-                tenant
-                    .value_parser(|name: &str| check_tenant_name(name).map(|()| name.to_owned()))
-                    .help("The tenant"),
-            )
-            .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help(force_help))
-    };
-    let source = ("SOURCE", "An RDB file, or an append-only file, folder or manifest");
-    [
-        command(
-            "import",
-            "Give a tenant the data of a Redis or Valkey server",
-            source,
-            "Replace the tenant's data",
-        ),
-        command(
-            "export",
-            "Write a tenant's data as an RDB file",
-            ("FILE", "The file to write"),
-            "Replace the file",
-        ),
-    ]
+pub(super) fn commands() -> [Command; 2] {
+    let plain_name = |name: &str| check_tenant_name(name).map(|()| name.to_owned());
+    let tenant = Arg::new("tenant").long("tenant").value_name("NAME").default_value(DEFAULT);
+    let shared = [flags::dir(), tenant.value_parser(plain_name).help("The tenant")];
+    let import = Command::new("import")
+        .about("Give a tenant the data of a Redis or Valkey server")
+        .after_help("Example:\n  moonshard import /var/lib/redis/dump.rdb --tenant acme")
+        .arg(
+            flags::path("path", "SOURCE")
+                .required(true)
+                .help("An RDB file, or an append-only file, folder or manifest"),
+        )
+        .args(shared.clone())
+        .arg(flags::switch("force").help("Replace the tenant's data"));
+    let export = Command::new("export")
+        .about("Write a tenant's data as an RDB file")
+        .after_help("Example:\n  moonshard export acme.rdb --tenant acme")
+        .arg(flags::path("path", "FILE").required(true).help("The file to write"))
+        .args(shared)
+        .arg(flags::switch("force").help("Replace the file"));
+    [import, export]
 }
 
 struct Request<'a> {
@@ -82,7 +64,7 @@ fn empty() -> Loaded {
     Loaded::empty(Router::new(1, 0), keyspace::Settings::default())
 }
 
-pub(crate) fn import(matches: &ArgMatches) -> Outcome {
+pub(super) fn import(matches: &ArgMatches) -> Outcome {
     let Request { path, dir, tenant, folder, is_forced } = Request::of(matches);
     let source = Source::open(path)?;
     let _lock = DirLock::take(dir).map_err(|error| hint(error, "stop the daemon first"))?;
@@ -113,7 +95,7 @@ fn holds_data(folder: &Folder) -> bool {
     folder.load(&mut loaded, &|_| true).is_err() || loaded.key_count() > 0 || loaded.code != Code::default()
 }
 
-pub(crate) fn export(matches: &ArgMatches) -> Outcome {
+pub(super) fn export(matches: &ArgMatches) -> Outcome {
     let Request { path, dir, tenant, folder, is_forced } = Request::of(matches);
     if !is_forced && path.exists() {
         Err(format!("{} exists; --force replaces it", path.display()))?;
@@ -196,35 +178,4 @@ fn hint(error: io::Error, advice: &str) -> String {
 
 fn unwritable(path: &Path, error: io::Error) -> String {
     format!("{} cannot be written: {error}", path.display())
-}
-
-/// Prints how far a step has come, at most once a second.
-struct Meter {
-    step: &'static str,
-    total: u64,
-    started: Instant,
-    /// The percentage that was last reached, and when one was last shown.
-    last: Cell<(u64, Instant)>,
-}
-
-impl Meter {
-    const PERIOD: Duration = Duration::from_secs(1);
-
-    fn start(step: &'static str, total: u64) -> Self {
-        let started = Instant::now();
-        Self { step, total: total.max(1), started, last: Cell::new((0, started)) }
-    }
-
-    fn show(&self, done: u64) {
-        let (percent, (reached, mut shown)) = (done * 100 / self.total, self.last.get());
-        if percent > reached && percent < 100 && shown.elapsed() >= Self::PERIOD {
-            eprintln!("{}: {percent}%", self.step);
-            shown = Instant::now();
-        }
-        self.last.set((percent, shown));
-    }
-
-    fn finish(&self) {
-        eprintln!("{}: 100% in {:.1?}", self.step, self.started.elapsed());
-    }
 }

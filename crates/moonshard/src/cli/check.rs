@@ -1,27 +1,32 @@
 //! `moonshard check`: reads tenants' files as a start would, and cuts a damaged journal short on request.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command};
 use keyspace::Router;
 use storage::{DirLock, Folder, LoadError, Loaded};
 
+use super::{Outcome, flags};
 use crate::tenancy::lifecycle;
 
-pub(crate) fn command() -> Command {
-    let dir = Arg::new("dir").long("dir").value_name("DIR").value_parser(value_parser!(PathBuf));
-    let repair = Arg::new("repair").long("repair").alias("fix").action(ArgAction::SetTrue);
+pub(super) fn command() -> Command {
     Command::new("check")
         .about("Inspect the files of a daemon that is not running")
-        .arg(dir.default_value("./data").help("The daemon's folder"))
-        .arg(Arg::new("tenant").long("tenant").value_name("NAME").help("Only this tenant"))
-        .arg(repair.help("Copy a damaged tenant's files, then drop its journal from the damage on"))
+        .after_help(
+            "Examples:\n  moonshard check --dir /var/lib/moonshard\n  moonshard check --tenant acme --repair",
+        )
+        .args([
+            flags::dir(),
+            Arg::new("tenant").long("tenant").value_name("NAME").help("Only this tenant"),
+            flags::switch("repair")
+                .alias("fix")
+                .help("Copy a damaged tenant's files, then drop its journal from the damage on"),
+        ])
 }
 
 /// Prints a line or two for each tenant, and fails unless all of them would load.
-pub(crate) fn run(matches: &ArgMatches) -> Result<(), Box<dyn Error>> {
+pub(super) fn run(matches: &ArgMatches) -> Outcome {
     let dir = matches.get_one::<PathBuf>("dir").expect("it has a default");
     fs::read_dir(dir).map_err(|error| format!("the folder {}: {error}", dir.display()))?;
     let _lock = DirLock::take(dir)?;
