@@ -120,7 +120,9 @@ fn the_example_works() {
     let daemon = Daemon::start_in(folder, &["--config", file.to_str().unwrap()]);
     let mut client = daemon.connect();
     client.run(&["AUTH shop change-me", "SET orders:1 x", "AUTH reports change-me-too", "GET orders:1"]);
-    refused(&mut client, "DEL orders:1", "NOPERM");
+    for line in ["DEL orders:1", "KEYS *", "CLIENT KILL TYPE normal"] {
+        refused(&mut client, line, "NOPERM");
+    }
     client.run(&["AUTH sessions change-me"]);
     client.check("CONFIG GET maxmemory", r#"["maxmemory", "268435456"]"#);
     client.run(&["AUTH admin change-me"]);

@@ -21,6 +21,7 @@ fn a_reload_is_all_or_nothing_and_an_error_names_the_line() {
             "[tenants.d.users.d]\nrules = '+nope'",
             "m.toml:4: user \"d\": Error in ACL SETUSER modifier '+nope'",
         ),
+        ("[tenants.a]\nreplicaof = '127.0.0.1 1'", "m.toml:4: tenant \"a\": replicaof cannot change"),
         ("[tenants.A]", "m.toml:4: tenant \"A\": another tenant has the same name but for letter case"),
         (&taken, "m.toml:4: tenant \"d\": cannot listen on"),
     ];
@@ -67,6 +68,7 @@ fn what_commands_make_survives_a_restart_until_it_is_dropped() {
     refused(&mut root, "TENANT CREATE c shards 2", "a setting of the whole daemon");
     root.run(&["TENANT CREATE c maxmemory 5mb maxclients 9", "ACL SETUSER c tenant=c on >pw-c ~* +@all"]);
     refused(&mut root, "TENANT SET c maxmemory 6mb cpu-weight 0", "cpu-weight: argument must be between");
+    refused(&mut root, "TENANT SET c replicaof '127.0.0.1 1'", "replicaof cannot change");
     root.run(&["TENANT SET c maxclients default port 0", "TENANT SUSPEND b"]);
     platform.log_in("c").run(&["SET k v"]);
     let data = platform.daemon.folder.path().join("data");

@@ -144,7 +144,7 @@ impl Config {
         self.bind.iter().find(|address| !address.to_canonical().is_loopback())
     }
 
-    pub(crate) fn place_of(&self, setting: &Setting) -> String {
+    fn place_of(&self, setting: &Setting) -> String {
         let file = self.source.file.as_ref().map(|path| path.display().to_string());
         self.places.get(setting.name).cloned().or(file).unwrap_or_else(|| setting.name.into())
     }
@@ -187,7 +187,14 @@ impl Config {
     }
 }
 
-/// A setting that only a restart can change, and that differs.
-pub(crate) fn fixed_difference(old: &Config, new: &Config) -> Option<&'static Setting> {
-    settings().iter().find(|setting| setting.is_fixed && setting.get(old) != setting.get(new))
+/// Fails at the first of these settings that differs, though only a restart can change it.
+pub(crate) fn check_fixed(
+    old: &Config,
+    new: &Config,
+    is_meant: impl Fn(&Setting) -> bool,
+) -> Result<(), ConfigError> {
+    let mut fixed = settings().iter().filter(|setting| setting.is_fixed && is_meant(setting));
+    let Some(setting) = fixed.find(|setting| setting.get(old) != setting.get(new)) else { return Ok(()) };
+    let problem = format!("{} cannot change without a restart", setting.name);
+    Err(ConfigError { place: new.place_of(setting), problem })
 }

@@ -11,7 +11,7 @@ use shards::{NamedScript, Pool};
 use super::plan::Tenants;
 use super::roster::Member;
 use super::{Origin, Plan, lifecycle, store};
-use crate::config::{Config, ConfigError, UserEntry};
+use crate::config::{Config, ConfigError, UserEntry, check_fixed};
 use crate::listener::Door;
 use crate::server::Server;
 use crate::{logging, script_files};
@@ -156,6 +156,10 @@ impl Server {
             }
             let overrides = [&entry.settings].into_iter().chain(plan.adjusted_tenants.get(name));
             let config = Box::new(base.for_tenant(origin != Origin::Implicit, overrides).map_err(error)?);
+            if let Some(member) = member {
+                check_fixed(&member.config, &config, |setting| setting.is_per_tenant)
+                    .map_err(|fixed| error(fixed.problem))?;
+            }
             let old_port = member.and_then(|member| member.door.as_ref()).map(|door| door.asked_port);
             let open = |port| {
                 self.doorman().prepare_door(&base.bind, port).map_err(|problem| error(problem.to_string()))

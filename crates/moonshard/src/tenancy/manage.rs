@@ -98,10 +98,7 @@ impl Server {
                 });
             }
             let old = std::mem::replace(&mut plan.loaded, source.load()?);
-            if let Some(setting) = config::fixed_difference(&old, &plan.loaded) {
-                let problem = format!("{} cannot change without a restart", setting.name);
-                return Err(ConfigError { place: plan.loaded.place_of(setting), problem });
-            }
+            config::check_fixed(&old, &plan.loaded, |_| true)?;
             // A file that is caught half written must not make everybody an operator.
             if plan.is_single() && !old.declared.tenants.is_empty() {
                 let problem =
