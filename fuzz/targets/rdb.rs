@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         if has_signature(input) {
             return loaded.read_rdb(&sealed[..], Path::new("input"), &|_| true).is_ok();
         }
-        _ = payload::to_libraries(&sealed);
+        _ = payload::to_libraries(&sealed, usize::MAX);
         let restore = testkit::encoded(&[&b"RESTORE"[..], b"k", b"0", &sealed]);
         REPLAYER
             .with_borrow_mut(|replayer| replayer.apply(&restore, &mut loaded.db, &mut loaded.code))

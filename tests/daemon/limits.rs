@@ -111,6 +111,108 @@ fn the_data_that_a_script_adds() {
 }
 
 #[test]
+fn what_one_command_adds() {
+    let flags = "--maxmemory 2mb --lua-memory 1mb";
+    let sizes = (flags, [MB * 5 / 2, MB * 7 / 2, 500 * MB], "past maxmemory");
+    for line in
+        ["SETRANGE k {bytes} x", "SETBIT k {bits} 1", "BITFIELD k SET u1 {bits} 1", "SORT list{gets} STORE k"]
+    {
+        sweep(sizes, |client, bytes| {
+            client.run(&["FLUSHALL", "RPUSH list 1", "SETRANGE 1 50000 x"]);
+            let line =
+                line.replace("{bytes}", &bytes.to_string()).replace("{bits}", &(8 * bytes).to_string());
+            let reply = client.query(&line.replace("{gets}", &" GET *".repeat(bytes / 50_000)));
+            assert_eq!(client.number("EXISTS k"), i64::from(!reply.is_error()));
+            reply
+        });
+    }
+    for (add, copy) in [
+        ("SET source", "COPY source k"),
+        ("SET source", "BITOP NOT k source"),
+        ("SADD source", "SUNIONSTORE k source"),
+        ("ZADD source 1", "ZRANGESTORE k source 0 -1"),
+    ] {
+        sweep((flags, [MB, MB * 7 / 4, MB * 15 / 8], "past maxmemory"), |client, bytes| {
+            client.run(&["FLUSHALL", &format!("{add} {}", filler(bytes))]);
+            let reply = client.query(copy);
+            assert_eq!(client.number("EXISTS k"), i64::from(!reply.is_error()));
+            reply
+        });
+    }
+}
+
+#[test]
+fn names_that_are_added_past_maxmemory() {
+    let long = filler(100_000);
+    let lines = [
+        "RENAME {n} {n}{long}",
+        "SMOVE {n} {n}{long} 1",
+        "XREADGROUP GROUP g {n}{long} STREAMS s >",
+        "XAUTOCLAIM s g {n}{long} 0 0",
+    ];
+    for line in lines
+        .map(String::from)
+        .into_iter()
+        .chain(["EVAL \"redis.call('rename', unpack(ARGV))\" 0 {n} {n}{long}".into()])
+    {
+        sweep(("--maxmemory 2mb --lua-memory 1mb", [25, 40, 400], "past maxmemory"), |client, count| {
+            client.run(&["FLUSHALL", "XGROUP CREATE s g 0 MKSTREAM"]);
+            (0..count).for_each(|key| client.run(&[&format!("SADD {key} 1")]));
+            first_error(
+                client,
+                (0..count).map(|key| line.replace("{n}", &key.to_string()).replace("{long}", &long)),
+            )
+        });
+    }
+}
+
+/// A string in RDB's form: `start`, then about `bytes` that repeat its last two, then `end`.
+fn compressed(start: &[u8], bytes: usize, end: &[u8]) -> Vec<u8> {
+    const RUN_BYTES: usize = 264;
+    let literal = |text: &[u8]| [&[text.len() as u8 - 1], text].concat();
+    let data = [literal(start), b"\xe0\xff\x01".repeat(bytes / RUN_BYTES), literal(end)].concat();
+    let lengths = [data.len(), start.len() + bytes / RUN_BYTES * RUN_BYTES + end.len()];
+    let [packed, expanded] = lengths.map(|len| [&[0x80][..], &(len as u32).to_be_bytes()].concat());
+    [vec![0xc3], packed, expanded, data].concat()
+}
+
+#[test]
+fn what_a_payload_expands_to() {
+    let sizes = |near| ("--maxmemory 2mb --lua-memory 1mb", [near, MB * 7 / 2, 1000 * MB], "past maxmemory");
+    let sealed = |body: &[&[u8]]| [&body.concat()[..], &[11], &[0; 9]].concat();
+    let restore = |client: &mut Client, body: &[&[u8]]| client.call(&[b"RESTORE", b"k", b"0", &sealed(body)]);
+    sweep(sizes(MB * 5 / 2), |client, bytes| restore(client, &[b"\x00", &compressed(b"ab", bytes, b"c")]));
+    // A list of 50 strings, and one of 50 listpacks of small integers.
+    sweep(sizes(MB * 5 / 2), |client, bytes| {
+        restore(client, &[b"\x01\x32", &compressed(b"ab", bytes / 50, b"c").repeat(50)])
+    });
+    sweep(sizes(MB / 2), |client, bytes| {
+        let bytes = (bytes / 50).next_multiple_of(264);
+        let start = [&(bytes as u32 + 9).to_le_bytes()[..], b"\xff\xff\x07\x01"].concat();
+        restore(client, &[b"\x12\x32", &[&[2], &compressed(&start, bytes, b"\xff")[..]].concat().repeat(50)])
+    });
+    let daemon = start_capped(sizes(0).0);
+    let libraries = [&[0xf5], &compressed(b"ab", MB, b"c")[..]].concat().repeat(500);
+    assert_has(
+        &daemon.connect().call(&[b"FUNCTION", b"RESTORE", &sealed(&[&libraries])]).to_string(),
+        "past maxmemory",
+    );
+}
+
+#[test]
+fn a_key_that_is_named_often_takes_little_memory() {
+    let daemon = start_capped("");
+    let (mut client, key) = (daemon.connect(), filler(100_000));
+    client.eval("for i = 1, 512 do redis.call('sadd', 's', i) end", "0");
+    let before_kb = peak_resident_kb(&daemon);
+    assert_eq!(client.number(&format!("ZUNIONSTORE z 5000{}", " s".repeat(5000))), 512);
+    client.run(&[&format!("HSETEX {key} PXAT 4000000000000 FIELDS 1 f old")]);
+    client.run(&[&format!("HSETEX {key} KEEPTTL FIELDS 5000{}", " f new".repeat(5000))]);
+    assert!(peak_resident_kb(&daemon) < before_kb + (30 << 10));
+    assert_eq!(client.ask(&format!("HPEXPIRETIME {key} FIELDS 1 f")), "[:4000000000000]");
+}
+
+#[test]
 fn the_data_that_scripts_add_one_after_another() {
     for start in ["#!lua flags=allow-oom\\n", "redis.call('del', 0)"] {
         sweep(("--maxmemory 2mb --lua-memory 1mb", [25, 40, HUGE], "past maxmemory"), |client, count| {
@@ -434,6 +536,14 @@ fn long_names_that_the_journal_would_repeat_for_each_entry() {
             client.query(&line.replace("{ids}", &ids).replace("{name}", &name))
         });
     }
+    sweep(("", [16, 18, 5000], "names are too long"), |client, count| {
+        client.run(&["FLUSHALL", "XGROUP CREATE s g 0 MKSTREAM"]);
+        client.query(&format!(
+            "XREADGROUP GROUP g {name} STREAMS{}{}",
+            " s".repeat(count),
+            " >".repeat(count)
+        ))
+    });
 }
 
 #[test]

@@ -16,6 +16,8 @@ pub enum CommandError {
     NotPositive,
     Overflow,
     NoSuchKey,
+    /// Its value would pass [`Db::max_value_bytes`](keyspace::Db::max_value_bytes).
+    TooLarge,
     /// A whole error line, code first. Both `&'static str` and `String` convert to it.
     Message(Cow<'static, str>),
     /// Not a mistake: a blocking command found nothing to take.
@@ -49,6 +51,9 @@ impl CommandError {
             Self::NotPositive => "ERR value is out of range, must be positive",
             Self::Overflow => "ERR increment or decrement would overflow",
             Self::NoSuchKey => "ERR no such key",
+            Self::TooLarge => {
+                "OOM its writes went past maxmemory by more than lua-memory, and were rolled back"
+            }
             Self::WouldBlock(_) => "ERR the command would block",
             Self::Message(text) => return text,
         })

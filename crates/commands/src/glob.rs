@@ -13,6 +13,7 @@ pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
 
 /// For a pattern and a text that may both be long: it gives way to other work, and to a kill.
 pub fn matches_giving_way(db: &keyspace::Db, pattern: &[u8], text: &[u8]) -> bool {
+    db.pace(1 + pattern.len().max(text.len()) / 16);
     matches_paced(pattern, text, |bytes| db.goes_on(bytes / 16))
 }
 

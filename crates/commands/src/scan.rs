@@ -23,7 +23,7 @@ pub(crate) fn start_page(out: &mut impl Reply, next_cursor: u64, len: usize) {
 
 /// Unlike a bare glob, a lone `*` takes in the empty name too.
 pub(crate) fn name_matches(db: &Db, pattern: &[u8], name: &[u8]) -> bool {
-    pattern == b"*" || glob::matches_giving_way(db, pattern, name)
+    pattern == b"*" || db.goes_on(0) && glob::matches_giving_way(db, pattern, name)
 }
 
 pub(crate) struct ScanOptions<'a> {

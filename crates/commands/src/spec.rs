@@ -71,6 +71,8 @@ declare_flags! {
     RUNS_SCRIPT = 17,
     /// Not a data command, but it leaves no trace until the commit, so a transaction may run it twice.
     UNDOABLE = 18,
+    /// May add far more than its arguments hold, or add without `GROWS`, so what it has added is weighed.
+    SWELLS = 19,
     /// Reaches beyond the caller's tenant, or changes settings, so only an operator may run it.
     OPERATOR = 24,
     /// With `OPERATOR`: a user with the `failover` permission may run it too.

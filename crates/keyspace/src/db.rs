@@ -58,6 +58,7 @@ pub struct Db {
     /// Deadlines before this have passed.
     pub(crate) horizon_ms: i64,
     pub(crate) settings: Settings,
+    max_value_bytes: usize,
     pub(crate) log: Log,
     pub(crate) effects: Effects,
     pub(crate) events: RefCell<Vec<Event>>,
@@ -87,6 +88,7 @@ impl Db {
             now_ms: 0,
             horizon_ms: 0,
             settings: Settings::default(),
+            max_value_bytes: usize::MAX,
             log: Log::default(),
             effects: Effects::default(),
             events: RefCell::default(),
@@ -240,6 +242,17 @@ impl Db {
 
     pub fn set_settings(&mut self, settings: Settings) {
         self.settings = settings;
+    }
+
+    /// A value larger than this would be rolled back, so a command need not build it. Effects have no bound.
+    #[inline]
+    pub fn max_value_bytes(&self) -> usize {
+        if self.is_replaying() { usize::MAX } else { self.max_value_bytes }
+    }
+
+    #[inline]
+    pub fn set_max_value_bytes(&mut self, bytes: usize) {
+        self.max_value_bytes = bytes;
     }
 
     pub fn take_counts(&mut self) -> Counts {

@@ -96,7 +96,7 @@ fn change_code(args: &[&[u8]], code: &mut Code) -> Result<(), String> {
             if policy.iter().any(|word| is(word, "flush")) {
                 code.libraries.clear();
             }
-            let sources = payload::to_libraries(sealed).or(Err("the payload is damaged"))?;
+            let sources = payload::to_libraries(sealed, usize::MAX).or(Err("the payload is damaged"))?;
             return sources.iter().try_for_each(|source| add(code, source));
         }
         _ => {

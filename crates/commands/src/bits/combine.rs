@@ -3,7 +3,7 @@
 use keyspace::{Ttl, Value};
 use smallvec::SmallVec;
 
-use super::{BLOCK_BYTES, BYTES_PER_STEP};
+use super::BLOCK_BYTES;
 use crate::prelude::*;
 use crate::vectorized::vectorized;
 

@@ -169,6 +169,7 @@ pub(super) fn bitfield_ro(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> 
 pub(super) fn bitfield(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let operations = parse_operations(db, &args[2..])?;
     let Some(len) = written_len(&operations) else { return read_fields(db, args[1], &operations, out) };
+    check_size(db, len)?;
     let mut string = db.string_mut(args[1]);
     // The string grows even for a write that then fails.
     let grows = string.get()?.unwrap_or_default().len() < len;

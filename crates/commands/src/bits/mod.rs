@@ -8,17 +8,15 @@ use crate::prelude::*;
 
 /// Long strings are worked through in blocks that stay in the cache, with a chance to give way after each.
 const BLOCK_BYTES: usize = 8 * 1024;
-/// About as much work as one element of a collection.
-const BYTES_PER_STEP: usize = 256;
 
 pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
     vec![
-        Command::new("setbit", Exactly(4), WRITE | GROWS, Keys::At(1), setbit),
+        Command::new("setbit", Exactly(4), WRITE | GROWS | SWELLS, Keys::At(1), setbit),
         Command::new("getbit", Exactly(3), READ | FAST, Keys::At(1), getbit),
         Command::new("bitcount", AtLeast(2), READ, Keys::At(1), search::bitcount),
         Command::new("bitpos", AtLeast(3), READ, Keys::At(1), search::bitpos),
-        Command::new("bitop", AtLeast(4), WRITE | GROWS, Keys::From(2), combine::bitop),
-        Command::new("bitfield", AtLeast(2), WRITE | GROWS, Keys::At(1), fields::bitfield),
+        Command::new("bitop", AtLeast(4), WRITE | GROWS | SWELLS, Keys::From(2), combine::bitop),
+        Command::new("bitfield", AtLeast(2), WRITE | GROWS | SWELLS, Keys::At(1), fields::bitfield),
         Command::new("bitfield_ro", AtLeast(2), READ | FAST, Keys::At(1), fields::bitfield_ro),
     ]
 }
@@ -43,6 +41,7 @@ fn setbit(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         b"1" => mask,
         _ => return Err("ERR bit is not an integer or out of range".into()),
     };
+    check_size(db, offset / 8)?;
     let mut string = db.string_mut(args[1]);
     let stored = string.get()?.and_then(|bytes| bytes.get(offset / 8).copied());
     let old = stored.unwrap_or(0);

@@ -1,6 +1,6 @@
 //! Counts and finds bits in a range of a string.
 
-use super::{BLOCK_BYTES, BYTES_PER_STEP};
+use super::BLOCK_BYTES;
 use crate::prelude::*;
 use crate::vectorized::vectorized;
 

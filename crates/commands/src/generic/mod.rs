@@ -29,9 +29,9 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         Command::new("exists", AtLeast(2), READ | FAST, Keys::From(1), exists),
         Command::new("touch", AtLeast(2), READ | FAST, Keys::From(1), touch),
         Command::new("type", Exactly(2), READ | FAST, Keys::At(1), type_of),
-        Command::new("rename", Exactly(3), WRITE, Keys::Pair, rename),
-        Command::new("renamenx", Exactly(3), WRITE | FAST, Keys::Pair, renamenx),
-        Command::new("copy", AtLeast(3), WRITE | GROWS, Keys::Pair, copy),
+        Command::new("rename", Exactly(3), WRITE | SWELLS, Keys::Pair, rename),
+        Command::new("renamenx", Exactly(3), WRITE | SWELLS | FAST, Keys::Pair, renamenx),
+        Command::new("copy", AtLeast(3), WRITE | GROWS | SWELLS, Keys::Pair, copy),
         Command::new("move", Exactly(3), WRITE | FAST, Keys::At(1), move_key),
         expire("expire", |db, args, out| expiry::expire(db, args, out, Expiry::EX)),
         expire("pexpire", |db, args, out| expiry::expire(db, args, out, Expiry::PX)),
@@ -49,7 +49,7 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         whole("flushdb", AtLeast(1), WRITE | DANGEROUS, databases::flushdb),
         whole("flushall", AtLeast(1), WRITE | DANGEROUS, databases::flushall),
         whole("swapdb", Exactly(3), WRITE | FAST | DANGEROUS, databases::swapdb),
-        sort("sort", WRITE | GROWS, Keys::Found(sort::sort_keys), |db, args, out| {
+        sort("sort", WRITE | GROWS | SWELLS, Keys::Found(sort::sort_keys), |db, args, out| {
             sort::sort(db, args, out, true)
         }),
         sort("sort_ro", READ, Keys::At(1), |db, args, out| sort::sort(db, args, out, false)),

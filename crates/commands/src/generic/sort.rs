@@ -39,18 +39,26 @@ impl<'a> Lookup<'a> {
 
     /// `key` is scratch space. A key of the wrong type reads as missing.
     fn follow<'v>(self, db: &'v Db, element: &'v [u8], key: &mut Vec<u8>) -> Option<&'v [u8]> {
-        db.pace(1);
-        match self {
+        let found = match self {
             Self::Element => Some(element),
             Self::Nothing => None,
             Self::Key { prefix, suffix, field } => {
                 key.clear();
                 [prefix, element, suffix].iter().for_each(|part| key.extend_from_slice(part));
                 match field {
-                    Some(field) => db.hash(key).ok()??.get(field),
-                    None => db.string(key).ok()?,
+                    Some(field) => db.hash(key).ok().flatten().and_then(|hash| hash.get(field)),
+                    None => db.string(key).ok().flatten(),
                 }
             }
+        };
+        db.pace(found.map_or(1, steps_for) + self.pattern_bytes() / BYTES_PER_STEP);
+        found
+    }
+
+    fn pattern_bytes(self) -> usize {
+        match self {
+            Self::Key { prefix, suffix, field } => prefix.len() + suffix.len() + field.map_or(0, <[u8]>::len),
+            _ => 0,
         }
     }
 }
@@ -141,7 +149,10 @@ impl<'a> Request<'a> {
         let weights =
             texts.iter().take_while(|_| db.goes_on(0)).map(|element| self.by.follow(db, element, &mut key));
         Ok(if self.is_alphabetic {
-            self.select(db, texts, weights.zip(0..).collect(), |a, b| a.0.cmp(&b.0))
+            self.select(db, texts, weights.zip(0..).collect(), |a, b| {
+                db.pace(a.0.map_or(0, <[u8]>::len) / BYTES_PER_STEP);
+                a.0.cmp(&b.0)
+            })
         } else {
             let scores: Option<Vec<_>> = (weights.zip(0..))
                 .map(|(weight, index)| Some((weight.map_or(Some(0.0), resp::number::parse_f64)?, index)))
@@ -266,11 +277,12 @@ pub(super) fn sort(db: &mut Db, args: &[&[u8]], out: &mut impl Reply, may_store:
         return Ok(());
     };
     // Patterns can repeat a large value any number of times.
-    let max_bytes = texts.memory_bytes().saturating_add(db.settings().proto_max_bulk_len);
     let mut results = Texts::default();
     for result in request.results(db, &elements).take_while(|_| db.goes_on(0)) {
         results.push(db, result.unwrap_or_default());
-        if results.memory_bytes() > max_bytes {
+        let excess_bytes = results.memory_bytes().saturating_sub(texts.memory_bytes());
+        check_size(db, excess_bytes)?;
+        if excess_bytes > db.settings().proto_max_bulk_len {
             return Err("ERR the result of SORT outgrows its source by more than proto-max-bulk-len".into());
         }
     }

@@ -19,11 +19,12 @@ use crate::zsets::{self, AddOptions};
 pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
     use Form::*;
     let reader = |name, words, handler| Command::<R>::new(name, AtLeast(words), READ, Keys::At(1), handler);
-    let writer =
-        |name, words, keys, handler| Command::<R>::new(name, AtLeast(words), WRITE | GROWS, keys, handler);
+    let writer = |name, words, keys, handler| {
+        Command::<R>::new(name, AtLeast(words), WRITE | GROWS | SWELLS, keys, handler)
+    };
     let stored = Keys::Found(radius_keys);
     vec![
-        writer("geoadd", 5, Keys::At(1), geoadd).naming(Elements::Last),
+        Command::<R>::new("geoadd", AtLeast(5), WRITE | GROWS, Keys::At(1), geoadd).naming(Elements::Last),
         reader("geopos", 2, geopos).naming(Elements::From(2)),
         reader("geohash", 2, geohash).naming(Elements::From(2)),
         reader("geodist", 4, geodist).naming(Elements::From(2)),

@@ -1,6 +1,6 @@
 //! The hash commands that take a `FIELDS` list, most of them for the deadlines of fields.
 //!
-//! Their effects use only commands that Redis 7.4 has.
+//! Their effects use commands that Redis 7.4 has.
 
 use keyspace::{FieldMut, Kind, Ttl};
 use smallvec::{SmallVec, smallvec};
@@ -15,6 +15,8 @@ const NO_DEADLINE: i64 = -1;
 const REFUSED: i64 = 0;
 const CHANGED: i64 = 1;
 const REMOVED: i64 = 2;
+
+const MAX_REPEATED_KEY_BYTES: usize = 1 << 20;
 
 type Words<'a> = SmallVec<[&'a [u8]; 16]>;
 
@@ -199,8 +201,11 @@ fn hsetex(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     }
     let is_gone = !hash.exists();
     db.notify(Events::HASH, "hset", key);
-    record(db, &[b"HSET", key], fields);
-    kept.into_iter().for_each(|(name, deadline_ms)| record_deadline(db, key, deadline_ms, &[name]));
+    // Each deadline that is kept repeats the key. Where that is too much, the command is its own effect.
+    if kept.len().saturating_sub(1) * key.len() <= MAX_REPEATED_KEY_BYTES {
+        record(db, &[b"HSET", key], fields);
+        kept.into_iter().for_each(|(name, deadline_ms)| record_deadline(db, key, deadline_ms, &[name]));
+    }
     if let Some(change) = change {
         change.announce(db, key, &names, is_gone);
     }

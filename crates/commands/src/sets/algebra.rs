@@ -16,14 +16,16 @@ type Stored = Option<(Value<'static>, usize)>;
 
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     let reader = |name, handler| Command::new(name, AtLeast(2), READ | UNORDERED, Keys::From(1), handler);
+    let writer =
+        |name, handler| Command::new(name, AtLeast(3), WRITE | GROWS | SWELLS, Keys::From(1), handler);
     vec![
         Command::new("sintercard", AtLeast(3), READ, Keys::Counted(1), sintercard),
         reader("sinter", |db, args, out| reply(db, args, out, intersection)),
         reader("sunion", |db, args, out| reply(db, args, out, union)),
         reader("sdiff", |db, args, out| reply(db, args, out, difference)),
-        Command::new("sinterstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sinterstore),
-        Command::new("sunionstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sunionstore),
-        Command::new("sdiffstore", AtLeast(3), WRITE | GROWS, Keys::From(1), sdiffstore),
+        writer("sinterstore", sinterstore),
+        writer("sunionstore", sunionstore),
+        writer("sdiffstore", sdiffstore),
     ]
 }
 
@@ -47,7 +49,8 @@ fn to_value(db: &Db, members: &[Element<'_>]) -> Stored {
 fn union_value(db: &Db, sets: Operands<'_>) -> Stored {
     let (index, largest) = sets.iter().enumerate().max_by_key(|(_, set)| set.map(SetRef::len))?;
     let others = sets[..index].iter().chain(&sets[index + 1..]).flatten().flat_map(|set| set.iter());
-    let extended = (*largest)?.extended(others.take_while(|_| db.goes_on(2)), db.settings());
+    let extended =
+        (*largest)?.extended(others.take_while(|member| db.goes_on(1 + steps_for(member))), db.settings());
     extended.or_else(|| to_value(db, &union(db, sets)))
 }
 
@@ -108,7 +111,7 @@ fn sintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 
 #[inline]
 fn contains(db: &Db, set: SetRef<'_>, member: &[u8]) -> bool {
-    db.pace(if set.is_packed() { 1 + set.len() / 16 } else { 1 });
+    db.pace(steps_for(member) + if set.is_packed() { set.len() / 16 } else { 0 });
     set.contains(member)
 }
 
@@ -205,7 +208,7 @@ impl<'a> Distinct<'a> {
                     members.push(member);
                     (hash, members.len() - 1)
                 });
-                db.pace(1);
+                db.pace(steps_for(&member));
             });
         }
         Self { members, index, hasher }

@@ -18,7 +18,7 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
     let mut commands: Vec<Command<R>> = vec![
         Command::new("sadd", AtLeast(3), WRITE | GROWS | FAST, Keys::At(1), sadd).naming(Elements::From(2)),
         Command::new("srem", AtLeast(3), WRITE | FAST, Keys::At(1), srem).naming(Elements::From(2)),
-        Command::new("smove", Exactly(4), WRITE | FAST, Keys::Pair, smove),
+        Command::new("smove", Exactly(4), WRITE | SWELLS | FAST, Keys::Pair, smove),
         Command::new("spop", AtLeast(2), WRITE | FAST | RANDOM, Keys::At(1), spop),
         Command::new("scard", Exactly(2), READ | FAST, Keys::At(1), scard),
         Command::new("sismember", Exactly(3), READ | FAST, Keys::At(1), sismember).naming(Elements::At(2)),

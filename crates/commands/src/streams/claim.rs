@@ -3,7 +3,7 @@
 use keyspace::stream::{Delivery, Group, GroupMut, Pending, Progress, StreamId};
 
 use super::ids::{Ids, parse_id, parse_ids, parse_range, parse_start};
-use super::reader::{Reader, check_repeats, redelivered};
+use super::reader::{Reader, check_repeats, redelivered, repeated_bytes};
 use super::{counted, no_key_or_group, parse_clamped, reply_by_id};
 use crate::prelude::*;
 use crate::printable;
@@ -16,8 +16,8 @@ pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     vec![
         Command::new("xack", AtLeast(4), WRITE | FAST, key, xack),
         Command::new("xpending", AtLeast(3), READ | RANDOM, key, xpending),
-        Command::new("xclaim", AtLeast(6), WRITE | FAST | RANDOM, key, xclaim),
-        Command::new("xautoclaim", AtLeast(6), WRITE | FAST | RANDOM, key, xautoclaim),
+        Command::new("xclaim", AtLeast(6), WRITE | SWELLS | FAST | RANDOM, key, xclaim),
+        Command::new("xautoclaim", AtLeast(6), WRITE | SWELLS | FAST | RANDOM, key, xautoclaim),
     ]
 }
 
@@ -160,7 +160,7 @@ fn xclaim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         claim.time_ms = now_ms;
     }
 
-    check_repeats(group.db(), [args[1], args[2], args[3]], || ids.len())?;
+    check_repeats(group.db(), repeated_bytes(&args[1..4], ids.len()))?;
     let mut reader = Reader::arrive(group, args[1], args[2], args[3]);
     let progress = reader.group.view().progress;
     if last_id > progress.last_id {
@@ -200,9 +200,7 @@ fn xautoclaim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     }
 
     let group = open_group(db, args)?;
-    check_repeats(group.db(), [args[1], args[2], args[3]], || {
-        group.view().pending_count().min(count as usize)
-    })?;
+    check_repeats(group.db(), repeated_bytes(&args[1..4], group.view().pending_count().min(count as usize)))?;
     let mut reader = Reader::arrive(group, args[1], args[2], args[3]);
     let (mut deleted, mut attempts, mut from) = (Ids::new(), count * ATTEMPTS_PER_CLAIM, Some(start));
     let cursor = loop {

@@ -8,7 +8,7 @@ use resp::Protocol;
 use smallvec::SmallVec;
 
 use super::ids::{Ids, parse_id};
-use super::reader::{Reader, check_repeats, redelivered};
+use super::reader::{Reader, check_repeats, redelivered, repeated_bytes};
 use super::{no_key_or_group, parse_clamped, reply_by_id, reply_entries, zero_is_unlimited};
 use crate::block::Block;
 use crate::prelude::*;
@@ -19,7 +19,7 @@ const MAX_HISTORY_REPEATS: usize = 16;
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     vec![
         Command::new("xread", AtLeast(4), READ | BLOCKS, Keys::Found(find_keys), xread),
-        Command::new("xreadgroup", AtLeast(7), WRITE | BLOCKS, Keys::Found(find_keys), xreadgroup),
+        Command::new("xreadgroup", AtLeast(7), WRITE | SWELLS | BLOCKS, Keys::Found(find_keys), xreadgroup),
     ]
 }
 
@@ -209,14 +209,17 @@ fn xreadgroup(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let request = Request::parse(args, true, db.now_ms())?;
     let [group_name, consumer] = request.group.ok_or("ERR Missing GROUP option for XREADGROUP")?;
     let mut wanted = SmallVec::<[_; 4]>::new();
+    let mut repeats = repeated_bytes(&[group_name, consumer], request.keys.len());
     for (key, id) in request.streams(args) {
         let Some(group) = db.stream(key)?.and_then(|stream| stream.group(group_name)) else {
             return Err(no_key_or_group(key, group_name, " in XREADGROUP with GROUP option"));
         };
         let history = parse_history_start(id)?;
-        check_repeats(db, [key, group_name, consumer], || {
-            history.and(group.consumer(consumer)).map_or(0, |own| own.pending_count().min(request.count))
-        })?;
+        if let Some(own) = history.and_then(|_| group.consumer(consumer)) {
+            let count = own.pending_count().min(request.count);
+            repeats = repeats.saturating_add(repeated_bytes(&[key, group_name, consumer], count));
+        }
+        check_repeats(db, repeats)?;
         wanted.push((key, history));
         db.pace(1);
     }

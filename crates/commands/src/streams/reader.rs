@@ -76,14 +76,15 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// An entry that is claimed or read again has an effect of its own, which repeats the key, the group and the
-/// consumer. Only `count` of very long names can be too much.
-pub(super) fn check_repeats(db: &Db, names: [&[u8]; 3], count: impl FnOnce() -> usize) -> Outcome {
+/// Each stream that is read, and each entry that is claimed or read again, has effects of its own, which repeat
+/// some names. This is what `count` of them repeat beyond names of an ordinary length.
+pub(super) fn repeated_bytes(names: &[&[u8]], count: usize) -> usize {
     let excess = names.iter().map(|name| name.len()).sum::<usize>().saturating_sub(ORDINARY_NAME_BYTES);
-    if excess > 0
-        && !db.is_replaying()
-        && excess.saturating_mul(count().saturating_sub(1)) > MAX_REPEATED_BYTES
-    {
+    excess.saturating_mul(count.saturating_sub(1))
+}
+
+pub(super) fn check_repeats(db: &Db, repeated_bytes: usize) -> Outcome {
+    if repeated_bytes > MAX_REPEATED_BYTES && !db.is_replaying() {
         return Err(
             "ERR the key, group and consumer names are too long for so many entries in one call".into()
         );

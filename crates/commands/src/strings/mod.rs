@@ -19,7 +19,7 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
         Command::new("digest", Exactly(2), READ | FAST, at_1, digest),
         Command::new("lcs", AtLeast(3), READ, Keys::Pair, lcs::lcs),
         Command::new("append", Exactly(3), stores | FAST, at_1, append),
-        Command::new("setrange", Exactly(4), stores, at_1, setrange),
+        Command::new("setrange", Exactly(4), stores | SWELLS, at_1, setrange),
         Command::new("set", AtLeast(3), stores, at_1, writes::set),
         Command::new("setnx", Exactly(3), stores | FAST, at_1, writes::setnx),
         Command::new("setex", Exactly(4), stores, at_1, |db, args, out| {
@@ -101,6 +101,7 @@ fn setrange(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let mut len = string.get()?.map_or(0, <[u8]>::len);
     if !patch.is_empty() {
         len = len.max(checked_end(offset, patch, max_len)?);
+        check_size(string.db(), len)?;
         string.write_at(offset, patch);
         db.notify(Events::STRING, "setrange", key);
     }

@@ -1,7 +1,8 @@
 //! Unions, intersections and differences of sorted sets and plain ones.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use either::Either;
 use keyspace::{Element, Scored, SetRef, ZsetRef};
@@ -13,8 +14,9 @@ use crate::prelude::*;
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
     use Operation::*;
     let reader = |name, handler| Command::<R>::new(name, AtLeast(3), READ, Keys::Counted(1), handler);
-    let writer =
-        |name, handler| Command::<R>::new(name, AtLeast(4), WRITE | GROWS, Keys::StoreCounted, handler);
+    let writer = |name, handler| {
+        Command::<R>::new(name, AtLeast(4), WRITE | GROWS | SWELLS, Keys::StoreCounted, handler)
+    };
     vec![
         reader("zunion", |db, args, out| list(db, args, Union, out)),
         reader("zinter", |db, args, out| list(db, args, Intersection, out)),
@@ -66,51 +68,61 @@ fn zero_for_nan(score: f64) -> f64 {
     if score.is_nan() { 0.0 } else { score }
 }
 
-#[derive(Clone, Copy)]
+/// A set of integers has no digits to borrow until they are written out here. That is done once, however
+/// often the set is named.
+type Spelling<'a> = Rc<OnceCell<Vec<Element<'a>>>>;
+
 enum Members<'a> {
     Scored(ZsetRef<'a>),
     /// Each scores one.
-    Plain(SetRef<'a>),
+    Plain(SetRef<'a>, Spelling<'a>),
 }
 
 struct Input<'a> {
     members: Members<'a>,
     weight: f64,
-    /// A set of integers has no digits to borrow until they are written out here.
-    spelled: OnceCell<Vec<Element<'a>>>,
 }
 
 impl<'a> Input<'a> {
-    fn open(db: &'a Db, key: &[u8]) -> Result<Self, CommandError> {
+    fn open(
+        db: &'a Db,
+        key: &[u8],
+        spellings: &mut BTreeMap<&'a [u8], Spelling<'a>>,
+    ) -> Result<Self, CommandError> {
         db.pace(1);
-        let members = db.read(key).map_or(Some(Members::Scored(ZsetRef::default())), |record| {
-            record.as_zset().map(Members::Scored).or_else(|| record.as_set().map(Members::Plain))
-        });
-        Ok(Self { members: members.ok_or(CommandError::WrongType)?, weight: 1.0, spelled: OnceCell::new() })
+        let members = match db.read(key) {
+            None => Members::Scored(ZsetRef::default()),
+            Some(record) => match record.as_set() {
+                Some(set) => Members::Plain(set, spellings.entry(record.key()).or_default().clone()),
+                None => Members::Scored(record.as_zset().ok_or(CommandError::WrongType)?),
+            },
+        };
+        Ok(Self { members, weight: 1.0 })
     }
 
     fn len(&self) -> usize {
         match self.members {
             Members::Scored(zset) => zset.len(),
-            Members::Plain(set) => set.len(),
+            Members::Plain(set, _) => set.len(),
         }
     }
 
-    fn score(&self, member: &[u8]) -> Option<f64> {
+    fn score(&self, db: &Db, member: &[u8]) -> Option<f64> {
+        db.pace(steps_for(member));
         match self.members {
             Members::Scored(zset) => zset.score(member),
-            Members::Plain(set) => set.contains(member).then_some(1.0),
+            Members::Plain(set, _) => set.contains(member).then_some(1.0),
         }
     }
 
     fn elements(&self) -> impl Iterator<Item = Scored<'_>> {
-        let set = match self.members {
+        let (set, spelling) = match self.members {
             Members::Scored(zset) => return Either::Left(zset.iter()),
-            Members::Plain(set) => set,
+            Members::Plain(set, ref spelling) => (set, spelling),
         };
         Either::Right(set.iter().enumerate().map(move |(index, member)| match member {
             Element::Stored(member) => (member, 1.0),
-            Element::Digits(..) => (&*self.spelled.get_or_init(|| set.iter().collect())[index], 1.0),
+            Element::Digits(..) => (&*spelling.get_or_init(|| set.iter().collect())[index], 1.0),
         }))
     }
 }
@@ -134,7 +146,8 @@ impl<'a> Request<'a> {
             return Err(format!("ERR at least 1 input key is needed for '{name}' command").into());
         };
         let (keys, options) = args[at + 1..].split_at_checked(count).ok_or(CommandError::Syntax)?;
-        let inputs = keys.iter().map(|key| Input::open(db, key)).collect::<Result<_, _>>()?;
+        let mut spellings = BTreeMap::new();
+        let inputs = keys.iter().map(|key| Input::open(db, key, &mut spellings)).collect::<Result<_, _>>()?;
         Ok((Self { db, inputs, aggregate: Aggregate::Sum, listing: Listing::Members }, options))
     }
 
@@ -184,7 +197,9 @@ impl<'a> Request<'a> {
         let mut totals: Vec<Scored<'_>> = Vec::with_capacity(largest);
         let mut places = HashMap::with_capacity_and_hasher(largest, ahash::RandomState::new());
         for input in &self.inputs {
-            for (member, score) in input.elements().take_while(|_| self.db.goes_on(1)) {
+            for (member, score) in
+                input.elements().take_while(|(member, _)| self.db.goes_on(steps_for(member)))
+            {
                 let term = zero_for_nan(self.aggregate.term(score, input.weight));
                 let place = *places.entry(member).or_insert(totals.len());
                 match totals.get_mut(place) {
@@ -199,15 +214,13 @@ impl<'a> Request<'a> {
     fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
         self.smallest_first();
         let (db, aggregate, first, others) = (self.db, self.aggregate, &self.inputs[0], &self.inputs[1..]);
-        first.elements().take_while(move |_| db.goes_on(1 + others.len())).filter_map(
-            move |(member, score)| {
-                let mut total = zero_for_nan(aggregate.term(score, first.weight));
-                for other in others {
-                    total = aggregate.combine(total, aggregate.term(other.score(member)?, other.weight));
-                }
-                Some((member, total))
-            },
-        )
+        first.elements().take_while(move |_| db.goes_on(1)).filter_map(move |(member, score)| {
+            let mut total = zero_for_nan(aggregate.term(score, first.weight));
+            for other in others {
+                total = aggregate.combine(total, aggregate.term(other.score(db, member)?, other.weight));
+            }
+            Some((member, total))
+        })
     }
 
     /// Probes the other inputs for each member, unless it is less work to walk through them all.
@@ -215,16 +228,16 @@ impl<'a> Request<'a> {
         let (first, others) = (&self.inputs[0], &self.inputs[1..]);
         if first.len().saturating_mul(others.len()) <= 2 * self.inputs.iter().map(Input::len).sum::<usize>() {
             let is_alone =
-                |(member, _): &Scored<'_>| others.iter().all(|other| other.score(member).is_none());
-            return first
-                .elements()
-                .take_while(|_| self.db.goes_on(self.inputs.len()))
-                .filter(is_alone)
-                .collect();
+                |(member, _): &Scored<'_>| others.iter().all(|other| other.score(self.db, member).is_none());
+            return first.elements().take_while(|_| self.db.goes_on(1)).filter(is_alone).collect();
         }
         let mut left: HashMap<_, _, ahash::RandomState> =
             first.elements().inspect(|_| self.db.pace(1)).collect();
-        for (member, _) in others.iter().flat_map(Input::elements).take_while(|_| self.db.goes_on(1)) {
+        for (member, _) in others
+            .iter()
+            .flat_map(Input::elements)
+            .take_while(|(member, _)| self.db.goes_on(steps_for(member)))
+        {
             left.remove(member);
         }
         left.into_iter().collect()

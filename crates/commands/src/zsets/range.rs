@@ -21,7 +21,7 @@ pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
         reader("zrevrangebyscore", |db, args, out| read(db, args, Some((By::Score, true)), out)),
         reader("zrangebylex", |db, args, out| read(db, args, Some((By::Lex, false)), out)),
         reader("zrevrangebylex", |db, args, out| read(db, args, Some((By::Lex, true)), out)),
-        Command::new("zrangestore", AtLeast(5), WRITE | GROWS, Keys::Pair, zrangestore),
+        Command::new("zrangestore", AtLeast(5), WRITE | GROWS | SWELLS, Keys::Pair, zrangestore),
         counter("zcount", |db, args, out| count(db, args, By::Score, out)),
         counter("zlexcount", |db, args, out| count(db, args, By::Lex, out)),
         remover("zremrangebyrank", |db, args, out| remove(db, args, By::Rank, "zremrangebyrank", out)),

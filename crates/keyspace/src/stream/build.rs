@@ -63,6 +63,10 @@ impl StreamBuilder {
         })
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.0.entries.memory_bytes() + self.0.groups.memory_bytes()
+    }
+
     pub fn finish(self) -> Value<'static> {
         Value::large(Kind::Stream, self.0)
     }

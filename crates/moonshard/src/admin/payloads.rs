@@ -37,11 +37,15 @@ fn restore(context: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> O
         }
         _ => return Err(CommandError::subcommand_syntax(args).into()),
     };
-    let sources = payload::to_libraries(args[2]).map_err(|error| {
-        error.reply(|fault| match fault {
+    let sources = payload::to_libraries(args[2], context.ceiling_bytes()).map_err(|error| {
+        let describe = |fault| match fault {
             Fault::Truncated => "Failed loading library payload".into(),
             fault => fault.to_string(),
-        })
+        };
+        match error.reply(describe) {
+            CommandError::TooLarge => context.past_the_ceiling(),
+            error => error.into(),
+        }
     })?;
     context.restore_libraries(&sources, policy)?;
     out.ok();

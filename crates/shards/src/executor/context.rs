@@ -76,6 +76,16 @@ impl Context<'_> {
         self.executor.db.pace(steps);
     }
 
+    /// The most memory that a request may make the tenant take.
+    pub fn ceiling_bytes(&self) -> usize {
+        self.executor.ceiling_bytes()
+    }
+
+    /// The refusal of a request that would take more.
+    pub fn past_the_ceiling(&self) -> Halt {
+        self.executor.past_the_ceiling()
+    }
+
     /// A glob match that gives way when it is long.
     pub fn matches(&self, pattern: &[u8], text: &[u8]) -> bool {
         self.executor.matches(pattern, text)

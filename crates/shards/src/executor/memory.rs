@@ -1,14 +1,14 @@
 //! Keeps a tenant within `maxmemory`, and all of them within `daemon-maxmemory`.
 
+use commands::{CommandError, Handler};
 use keyspace::Policy;
+use resp::RespWriter;
 
-use super::{Executor, Halt};
+use super::{Executor, Halt, Outcome};
 use crate::quota::{Pool, Quota};
 
 const DAEMON_OUT_OF_MEMORY: &str = "OOM command not allowed when all tenants' memory > 'daemon-maxmemory'.";
 const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
-const PAST_THE_CEILING: &str =
-    "OOM its writes went past maxmemory by more than lua-memory, and were rolled back";
 /// Eviction needs every slice, so it frees a little extra and leaves the next writes independent.
 const MAX_EXTRA_FREED_BYTES: usize = 64 * 1024;
 /// Even a tenant without keys takes memory, so `maxmemory 1` refuses every write, as on Redis.
@@ -30,7 +30,7 @@ impl Executor {
         maxmemory != 0 && self.used_bytes().max(EMPTY_TENANT_BYTES) > maxmemory
     }
 
-    /// What no script or transaction may grow the tenant past, since nothing is evicted or refused halfway.
+    /// What no request may grow the tenant past, since nothing is evicted or refused halfway.
     #[inline]
     pub(crate) fn ceiling_bytes(&self) -> usize {
         let settings = &self.view.settings;
@@ -41,17 +41,49 @@ impl Executor {
     /// Refuses a transaction whose data, records and messages have passed the ceiling by over `allowance`.
     #[inline]
     pub(crate) fn check_ceiling(&self, has_grown: bool, allowance: usize) -> Result<(), Halt> {
-        let data_bytes = match (has_grown, self.view.settings.maxmemory) {
-            (false, _) => 0,
-            // It does not pay to read other threads' slices for a bound that is this far off.
-            (true, 0) => self.db.memory_bytes() + self.db.retained_bytes(),
-            (true, _) => self.used_bytes(),
-        };
+        let data_bytes = if has_grown { self.bytes_under_ceiling() } else { 0 };
         let bytes = data_bytes + self.db.pending_bytes() + self.outbox.memory_bytes();
         if bytes.saturating_sub(allowance) > self.ceiling_bytes() {
-            return Err(Halt::Refused(self.over(Quota::Memory, PAST_THE_CEILING).into()));
+            return Err(self.past_the_ceiling());
         }
         Ok(())
+    }
+
+    #[inline]
+    fn bytes_under_ceiling(&self) -> usize {
+        match self.view.settings.maxmemory {
+            // It does not pay to read other threads' slices for a bound that is this far off.
+            0 => self.db.memory_bytes() + self.db.retained_bytes(),
+            _ => self.used_bytes(),
+        }
+    }
+
+    /// Runs a command that [swells](commands::Flags::SWELLS), and refuses it if it grows past the ceiling.
+    #[inline(never)]
+    pub(super) fn run_weighed(
+        &mut self,
+        handler: Handler<RespWriter>,
+        args: &[&[u8]],
+        out: &mut RespWriter,
+    ) -> Outcome {
+        let (ceiling_bytes, old_bytes) = (self.ceiling_bytes(), self.db.memory_bytes());
+        self.db.set_max_value_bytes(ceiling_bytes);
+        let result = handler(&mut self.db, args, out);
+        self.db.end_command(args);
+        // What it has replaced is freed at the commit.
+        if matches!(result, Err(CommandError::TooLarge))
+            || self.db.memory_bytes() > old_bytes
+                && self.bytes_under_ceiling() - self.db.retained_bytes() > ceiling_bytes
+        {
+            return Err(self.past_the_ceiling());
+        }
+        Ok(result?)
+    }
+
+    /// Counts the refusal.
+    #[cold]
+    pub(crate) fn past_the_ceiling(&self) -> Halt {
+        Halt::Refused(self.over(Quota::Memory, CommandError::TooLarge))
     }
 
     /// Evicts as the policy allows, before a request starts. Returns whether there is room.

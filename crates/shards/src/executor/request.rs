@@ -136,6 +136,9 @@ impl Executor {
         match &row.handler {
             Action::Data(handler, _) => {
                 self.hold_keys(&row.spec, args)?;
+                if row.spec.flags.contains(SWELLS) {
+                    return self.run_weighed(*handler, args, out);
+                }
                 let result = handler(&mut self.db, args, out);
                 self.db.end_command(args);
                 Ok(result?)

@@ -57,7 +57,6 @@ impl Tenant {
 impl Executor {
     /// A glob match that gives way when it is long.
     pub(crate) fn matches(&self, pattern: &[u8], text: &[u8]) -> bool {
-        self.db.pace(1 + pattern.len().max(text.len()) / 16);
         glob::matches_giving_way(&self.db, pattern, text)
     }
 

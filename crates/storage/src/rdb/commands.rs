@@ -12,7 +12,7 @@ use super::{Fault, payload};
 pub fn all<R: Reply>() -> Vec<Command<Handler<R>>> {
     let rows: Vec<Command<Handler<R>>> = vec![
         Command::new("dump", Exactly(2), READ | RANDOM, Keys::At(1), dump),
-        Command::new("restore", AtLeast(4), WRITE | GROWS | DANGEROUS, Keys::At(1), restore),
+        Command::new("restore", AtLeast(4), WRITE | GROWS | SWELLS | DANGEROUS, Keys::At(1), restore),
     ];
     Group::Keyspace.of(rows).collect()
 }

@@ -107,7 +107,7 @@ impl<R: BufRead> Decoder<R> {
     }
 
     fn listpack(&mut self, target: Target<'_>) -> Result<(), Fault> {
-        let mut listpack = Listpack::open(self.input.string(&mut self.blob)?)?;
+        let mut listpack = Listpack::open(self.texts.read_packed(&mut self.input, &mut self.blob)?)?;
         while !listpack.is_spent() {
             (target.pace)(1);
             self.texts.push(listpack.element()?);
@@ -116,7 +116,7 @@ impl<R: BufRead> Decoder<R> {
     }
 
     fn ziplist(&mut self) -> Result<(), Fault> {
-        ziplist::unpack(self.input.string(&mut self.blob)?, &mut self.texts)
+        ziplist::unpack(self.texts.read_packed(&mut self.input, &mut self.blob)?, &mut self.texts)
             .ok_or("a ziplist is damaged".into())
     }
 
@@ -132,8 +132,11 @@ impl<R: BufRead> Decoder<R> {
                 PACKED_NODE => this.listpack(target),
                 _ => Err("a list node has an unknown encoding".into()),
             }),
-            code::SET_INTSET => ziplist::unpack_intset(self.input.string(&mut self.blob)?, &mut self.texts)
-                .ok_or("an intset is damaged".into()),
+            code::SET_INTSET => ziplist::unpack_intset(
+                self.texts.read_packed(&mut self.input, &mut self.blob)?,
+                &mut self.texts,
+            )
+            .ok_or("an intset is damaged".into()),
             _ => self.listpack(target),
         }
     }

@@ -15,6 +15,9 @@ pub enum Fault {
     /// Sound data of a kind that we lack.
     #[error("{0} is not supported")]
     Unsupported(String),
+    /// Only a payload has a bound.
+    #[error("the data expands too far")]
+    TooLarge,
 }
 
 impl From<&'static str> for Fault {

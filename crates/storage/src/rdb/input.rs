@@ -17,11 +17,25 @@ pub(super) struct Input<R> {
     settled_bytes: u64,
     checksum: Checksum,
     compressed: Vec<u8>,
+    /// The most that what is read may expand to.
+    pub(super) max_bytes: usize,
 }
 
 impl<R: BufRead> Input<R> {
     pub(super) fn new(source: R) -> Self {
-        Self { source, taken: 0, settled_bytes: 0, checksum: CRC.digest(), compressed: Vec::new() }
+        Self {
+            source,
+            taken: 0,
+            settled_bytes: 0,
+            checksum: CRC.digest(),
+            compressed: Vec::new(),
+            max_bytes: usize::MAX,
+        }
+    }
+
+    #[inline]
+    pub(super) fn require_room(&self, bytes: usize) -> Result<(), Fault> {
+        if bytes > self.max_bytes { Err(Fault::TooLarge) } else { Ok(()) }
     }
 
     pub(super) fn offset(&self) -> u64 {
@@ -140,11 +154,12 @@ impl<R: BufRead> Input<R> {
     }
 
     fn append_compressed(&mut self, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let (compressed_len, len) = (self.length()?, self.length()?);
+        let (compressed_len, len) = (self.length()?, string_len(self.length()?)?);
+        self.require_room(out.len() + len)?;
         let mut compressed = std::mem::take(&mut self.compressed);
         compressed.clear();
         self.append_bytes(compressed_len, &mut compressed)?;
-        lzf::expand(&compressed, string_len(len)?, out).ok_or("a compressed string is damaged")?;
+        lzf::expand(&compressed, len, out).ok_or("a compressed string is damaged")?;
         self.compressed = compressed;
         Ok(())
     }

@@ -37,6 +37,7 @@ impl PayloadError {
     pub fn reply(self, describe: impl FnOnce(Fault) -> String) -> CommandError {
         match self {
             Self::Seal => "ERR DUMP payload version or checksum are wrong".into(),
+            Self::Content(Fault::TooLarge) => CommandError::TooLarge,
             Self::Content(fault) => format!("ERR {}", describe(fault)).into(),
         }
     }
@@ -69,13 +70,15 @@ fn seal(
 }
 
 /// A decoder of the body, and the body's length.
-fn unseal(payload: &[u8]) -> Result<(Decoder<&[u8]>, u64), PayloadError> {
+fn unseal(payload: &[u8], max_bytes: usize) -> Result<(Decoder<&[u8]>, u64), PayloadError> {
     let (summed, checksum) = payload.split_last_chunk().ok_or(PayloadError::Seal)?;
     let (body, version) = summed.split_last_chunk().ok_or(PayloadError::Seal)?;
     let dialect = Dialect::of(u16::from_le_bytes(*version));
     // With `rdbchecksum no`, Redis writes zero.
     let dialect = dialect.filter(|_| *checksum == [0; 8] || CRC.checksum(summed).to_le_bytes() == *checksum);
-    Ok((Decoder::new(Input::new(body), dialect.ok_or(PayloadError::Seal)?), body.len() as u64))
+    let mut input = Input::new(body);
+    input.max_bytes = max_bytes;
+    Ok((Decoder::new(input, dialect.ok_or(PayloadError::Seal)?), body.len() as u64))
 }
 
 /// The payload of a record's value. The work is [paced](Db::pace).
@@ -94,7 +97,7 @@ pub fn of_value(record: &Record, db: &Db) -> Vec<u8> {
 
 /// The value in a payload, built for `db`. The work is [paced](Db::pace).
 pub fn to_value(payload: &[u8], db: &Db) -> Result<Value<'static>, PayloadError> {
-    let (mut decoder, _) = unseal(payload)?;
+    let (mut decoder, _) = unseal(payload, db.max_value_bytes())?;
     let mut read = || match decoder.input.byte()? {
         code::STRING => {
             decoder.string()?;
@@ -116,12 +119,17 @@ pub fn of_libraries(sources: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<u8> {
     })
 }
 
-/// The sources of the libraries in a payload.
-pub fn to_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, PayloadError> {
-    let (mut decoder, len) = unseal(payload)?;
+/// The sources of the libraries in a payload, if they take no more than `max_bytes`.
+pub fn to_libraries(payload: &[u8], max_bytes: usize) -> Result<Vec<Vec<u8>>, PayloadError> {
+    let (mut decoder, len) = unseal(payload, max_bytes)?;
+    let mut total_bytes = 0;
     let next = || {
         (decoder.input.offset() < len).then(|| match decoder.input.byte()? {
-            code::LIBRARY => decoder.string().map(<[u8]>::to_vec),
+            code::LIBRARY => {
+                let source = decoder.string()?.to_vec();
+                total_bytes += size_of_val(&source) + source.len();
+                decoder.input.require_room(total_bytes).map(|()| source)
+            }
             code::PRERELEASE_FUNCTION => Err("Pre-GA function format not supported".into()),
             _ => Err("given type is not a function".into()),
         })

@@ -14,6 +14,9 @@ const KEPT_BYTES: usize = 1 << 20;
 /// Up to here, comparing all pairs is quicker than hashing.
 const FEW: usize = 8;
 
+/// No packed element takes more than this many times its size once it is unpacked.
+const MAX_UNPACKED_RATIO: usize = 8;
+
 /// An element of a listpack or ziplist.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Packed<'a> {
@@ -65,10 +68,26 @@ impl Texts {
     }
 
     #[inline]
+    fn memory_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.ends[..])
+    }
+
+    #[inline]
     pub(super) fn read(&mut self, input: &mut Input<impl BufRead>) -> Result<(), Fault> {
         input.append_string(&mut self.bytes)?;
         self.ends.push(self.bytes.len());
-        Ok(())
+        input.require_room(self.memory_bytes())
+    }
+
+    /// Reads packed elements into `blob`, if there is room to add them.
+    pub(super) fn read_packed<'a>(
+        &self,
+        input: &mut Input<impl BufRead>,
+        blob: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8], Fault> {
+        let packed = input.string(blob)?;
+        input.require_room(self.memory_bytes() + packed.len() * MAX_UNPACKED_RATIO)?;
+        Ok(packed)
     }
 
     #[inline]

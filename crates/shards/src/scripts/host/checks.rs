@@ -1,6 +1,6 @@
 //! The checks between a script's steps: on its time, on the data that it adds, and for a kill.
 
-use commands::flags::{FAST, GROWS};
+use commands::flags::{FAST, GROWS, SWELLS};
 use commands::{CommandError, Flags};
 use scripting::{Host, Limit, Stop};
 
@@ -49,18 +49,22 @@ impl ScriptHost<'_> {
         let (settings, used_bytes) = (&self.executor.view.settings, self.executor.used_bytes());
         let base_bytes = *self.base_bytes.get_or_insert(used_bytes);
         // A tenant that is past the ceiling may still delete, but not climb on from one script to the next.
-        let start_bytes = if flags.contains(GROWS) { 0 } else { base_bytes };
+        let start_bytes = if flags.intersects(GROWS | SWELLS) { 0 } else { base_bytes };
         let most_bytes = self.executor.ceiling_bytes().max(start_bytes.saturating_add(settings.lua_memory));
         match settings.maxmemory {
             0 if used_bytes > (2 * base_bytes).saturating_add(settings.lua_memory) => {
                 Err(self.kill_for(Quota::ScriptMemory, Limit::Memory.to_string()))
             }
-            _ if used_bytes > most_bytes => Err(self.kill_for(
-                Quota::Memory,
-                "OOM Script killed: its writes went past maxmemory by more than lua-memory",
-            )),
+            _ if used_bytes > most_bytes => Err(self.kill_past_the_ceiling()),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn kill_past_the_ceiling(&mut self) -> Stop {
+        self.kill_for(
+            Quota::Memory,
+            "OOM Script killed: its writes went past maxmemory by more than lua-memory",
+        )
     }
 
     /// Whether it has been killed or has run out of time, as of the last reading of the clock.

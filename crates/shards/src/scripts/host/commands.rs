@@ -40,6 +40,9 @@ impl ScriptHost<'_> {
         self.executor.local.stats.tally(index, Tally::Calls, 1);
         if !flags.contains(FAST) {
             out.give_up_when(self.executor.turn.warden.is_called_off.clone());
+            if flags.contains(SWELLS) {
+                self.executor.db.set_max_value_bytes(self.executor.ceiling_bytes());
+            }
         }
         let outcome = self.dispatch(row, args, out);
         // A long command has given way, and may have been cut short by a kill.
@@ -130,6 +133,7 @@ impl ScriptHost<'_> {
             Halt::Needs(slices) => {
                 return Err(self.stop(Halt::Needs(slices | self.executor.unobstructed())).into());
             }
+            Halt::Error(CommandError::TooLarge) => return Err(self.kill_past_the_ceiling().into()),
             Halt::Killed(_) | Halt::Refused(_) => return Err(self.stop(halt).into()),
             Halt::Error(_) | Halt::Raised(_) => {
                 self.executor.local.stats.tally(index, Tally::Failed, 1);

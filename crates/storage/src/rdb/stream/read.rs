@@ -31,7 +31,8 @@ pub(in crate::rdb) fn read(
     let (mut blob, mut texts) = (Vec::new(), Texts::default());
     for _ in 0..reader.input.length()? {
         let base = id_from(reader.input.string(&mut blob)?.try_into().map_err(|_| DAMAGED)?);
-        reader.input.string(&mut blob)?;
+        texts.clear();
+        texts.read_packed(reader.input, &mut blob)?;
         reader.node(base, &blob, &mut texts)?;
     }
     let counters = reader.counters()?;
@@ -64,10 +65,13 @@ impl<R: BufRead> StreamReader<'_, R> {
         Ok(StreamId { ms: self.input.length()?, seq: self.input.length()? })
     }
 
+    fn check_size(&self) -> Result<(), Fault> {
+        self.input.require_room(self.stream.memory_bytes())
+    }
+
     fn node(&mut self, base: StreamId, bytes: &[u8], texts: &mut Texts) -> Result<(), Fault> {
         let mut listpack = Listpack::open(bytes)?;
         let (mut live, mut deleted) = (listpack.integer()?, listpack.integer()?);
-        texts.clear();
         for _ in 0..listpack.integer()? {
             texts.push(listpack.element()?);
         }
@@ -99,6 +103,7 @@ impl<R: BufRead> StreamReader<'_, R> {
             allowance =
                 allowance.checked_sub(entry_bytes).ok_or("a stream node repeats its names too often")?;
             self.stream.entry(id, &fields, self.target.settings)?;
+            self.check_size()?;
             self.len += 1;
             self.first_id.get_or_insert(id);
         }
@@ -129,6 +134,7 @@ impl<R: BufRead> StreamReader<'_, R> {
             _ => Some(self.len).filter(|&len| len == 0 || last_id == counters.last_id),
         };
         self.stream.group(name, Progress { last_id, entries_read })?;
+        self.check_size()?;
         let mut unowned = BTreeMap::new();
         for _ in 0..self.input.length()? {
             (self.target.pace)(1);
@@ -143,6 +149,7 @@ impl<R: BufRead> StreamReader<'_, R> {
             let active_ms = if self.code >= code::STREAM_3 { self.input.time_ms()? } else { seen_ms };
             let activity = Activity { seen_ms, active_ms: Some(active_ms).filter(|&time| time != UNKNOWN) };
             self.stream.consumer(name, &consumer, activity)?;
+            self.check_size()?;
             let count = self.input.length()?;
             self.assign(name, &consumer, count, &mut unowned)?;
         }
