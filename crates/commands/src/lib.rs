@@ -8,6 +8,7 @@ mod bits;
 mod block;
 mod catalog;
 mod decimal;
+mod endings;
 mod error;
 mod generic;
 mod geo;
@@ -28,6 +29,7 @@ mod zsets;
 
 pub use block::Block;
 pub use catalog::{Catalog, Unmatched};
+pub use endings::announce_deletion;
 pub use error::{CommandError, printable};
 use keyspace::Db;
 use resp::Reply;

@@ -4,7 +4,7 @@ use keyspace::{End, Kind, ListMut};
 use smallvec::SmallVec;
 
 use crate::block::Block;
-use crate::parse::{MultiPop, index_range, parse_count, parse_signed_count};
+use crate::parse::{MultiPop, index_range, parse_count, parse_limit, parse_signed_count};
 use crate::prelude::*;
 
 use End::{Back, Front};
@@ -50,11 +50,7 @@ pub(crate) fn commands<R: Reply>() -> Vec<Command<R>> {
 }
 
 fn parse_end(arg: &[u8]) -> Result<End, CommandError> {
-    match arg {
-        _ if is(arg, "left") => Ok(Front),
-        _ if is(arg, "right") => Ok(Back),
-        _ => Err(CommandError::Syntax),
-    }
+    meaning_of(arg, [("left", Front), ("right", Back)]).ok_or(CommandError::Syntax)
 }
 
 fn parse_ends(args: &[&[u8]]) -> Result<(End, End), CommandError> {
@@ -72,11 +68,8 @@ fn pop_name(end: End) -> &'static str {
 }
 
 #[inline]
-fn notify_removal(list: &ListMut, event: &'static str, key: &[u8]) {
-    list.db().notify(Events::LIST, event, key);
-    if list.view().is_empty() {
-        list.db().notify(Events::GENERIC, "del", key);
-    }
+fn notify_taken(list: &ListMut, event: &'static str, key: &[u8]) {
+    notify_removal(list.db(), key, (Events::LIST, event), list.view().is_empty());
 }
 
 #[inline]
@@ -110,7 +103,7 @@ fn take(mut list: ListMut, key: &[u8], end: End, count: Option<usize>, out: &mut
     }
     if !range.is_empty() {
         list.remove(range);
-        notify_removal(&list, pop_name(end), key);
+        notify_taken(&list, pop_name(end), key);
     }
 }
 
@@ -196,7 +189,7 @@ fn move_element(
     push_and_notify(&mut db.list_mut(args[2])?, args[2], to, &[&element]);
     let mut source = db.list_mut(args[1])?;
     source.remove(from.range(1, source.view().len()));
-    notify_removal(&source, pop_name(from), args[1]);
+    notify_taken(&source, pop_name(from), args[1]);
     out.bulk(&element);
     Ok(true)
 }
@@ -251,10 +244,6 @@ fn lrange(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 
 fn lpos(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let (mut rank, mut count, mut within) = (1, None, usize::MAX);
-    let parse_limit = |arg: &[u8], name: &str| match parse_count(arg) {
-        Ok(0) => Ok(usize::MAX),
-        limit => limit.map_err(|_| format!("ERR {name} can't be negative")),
-    };
     for option in args[3..].chunks(2) {
         match *option {
             [name, value] if is(name, "rank") => rank = parse_rank(value)?,
@@ -324,7 +313,7 @@ fn lrem(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let mut list = db.list_mut(args[1])?;
     let removed = list.remove_equal(args[3], from, count);
     if removed > 0 {
-        notify_removal(&list, "lrem", args[1]);
+        notify_taken(&list, "lrem", args[1]);
     }
     out.count(removed);
     Ok(())
@@ -338,7 +327,7 @@ fn ltrim(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         let kept = index_range(first, last, len);
         list.remove(kept.end..len);
         list.remove(0..kept.start);
-        notify_removal(&list, "ltrim", args[1]);
+        notify_taken(&list, "ltrim", args[1]);
     }
     out.ok();
     Ok(())

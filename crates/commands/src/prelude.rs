@@ -3,7 +3,8 @@
 pub(crate) use keyspace::{Db, Events};
 pub(crate) use resp::Reply;
 
-pub(crate) use crate::parse::{is, parse_i64};
+pub(crate) use crate::endings::{announce_deletion, notify_removal, store_result};
+pub(crate) use crate::parse::{is, meaning_of, parse_i64, parse_positive};
 pub(crate) use crate::spec::Arity::{AtLeast, Exactly};
 pub(crate) use crate::spec::flags::*;
 pub(crate) use crate::{CommandError, Elements, Keys};

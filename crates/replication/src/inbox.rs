@@ -6,12 +6,12 @@ use std::ops::Range;
 use keyspace::{DATABASES, Placing};
 use resp::Args;
 use resp::number::parse_i64;
+use resp::strict::{self, BadLength};
 
 const READ_BYTES: usize = 256 << 10;
 const KEPT_BYTES: usize = 4 << 20;
 /// Twice what a client may put into one transaction, since effects can be longer than their commands.
 const MAX_TRANSACTION_BYTES: usize = 2 << 30;
-const MAX_LENGTH_LINE_BYTES: usize = 24;
 
 struct Entry {
     /// In `Inbox::args`. Empty for what concerns only the stream.
@@ -43,25 +43,12 @@ fn malformed(problem: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("the primary's stream has {problem}"))
 }
 
-/// Reads the number after `mark`, and the length of its line.
 #[inline]
 fn length_line(bytes: &[u8], mark: u8) -> io::Result<Option<(usize, usize)>> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    match *bytes {
-        [] => return Ok(None),
-        [first, ..] if first != mark => return Err(malformed("something other than commands")),
-        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => return Ok(Some((digit(ones), 4))),
-        [_, tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            return Ok(Some((digit(tens) * 10 + digit(ones), 5)));
-        }
-        _ => {}
-    }
-    let number = match bytes.iter().take(MAX_LENGTH_LINE_BYTES).position(|&byte| byte == b'\n') {
-        None if bytes.len() < MAX_LENGTH_LINE_BYTES => return Ok(None),
-        end => end.and_then(|end| Some((parse_i64(bytes[1..end].strip_suffix(b"\r")?)?, end + 1))),
-    };
-    let number = number.filter(|(number, _)| (0..MAX_TRANSACTION_BYTES as i64).contains(number));
-    number.map(|(number, line)| Some((number as usize, line))).ok_or_else(|| malformed("an invalid length"))
+    strict::length_line(bytes, mark).map_err(|fault| match fault {
+        BadLength::Mark => malformed("something other than commands"),
+        BadLength::Number => malformed("an invalid length"),
+    })
 }
 
 impl Inbox {

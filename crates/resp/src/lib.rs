@@ -4,6 +4,7 @@
 //! - [`Reply`] is the sink that command handlers write to, and [`RespWriter`] the one that yields
 //!   RESP2 or RESP3.
 //! - [`number`] spells and reads numbers as the protocol does.
+//! - [`strict`] reads the lengths in what a server has written.
 
 mod args;
 mod grisu;
@@ -11,6 +12,7 @@ mod inline;
 pub mod number;
 mod reply;
 mod requests;
+pub mod strict;
 mod writer;
 
 pub use args::{Args, SpareArgs};

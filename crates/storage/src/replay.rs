@@ -4,7 +4,7 @@ use commands::parse::is;
 use commands::{Catalog, CommandError, Handler, printable};
 use keyspace::{Code, DATABASES, Db};
 use resp::number::parse_i64;
-use resp::{Args, RespWriter};
+use resp::{Args, RespWriter, strict};
 
 pub struct Replayer {
     catalog: Catalog<Handler<RespWriter>>,
@@ -86,8 +86,7 @@ fn next_command<'a>(input: &mut &'a [u8]) -> Option<Args<'a>> {
 
 #[inline]
 fn next_length(input: &mut &[u8], mark: u8) -> Option<usize> {
-    let text = input.strip_prefix(&[mark])?;
-    let (digits, rest) = text.split_at(text.iter().position(|&byte| byte == b'\r')?);
-    *input = rest.strip_prefix(b"\r\n")?;
-    parse_i64(digits)?.try_into().ok()
+    let (length, line_bytes) = strict::length_line(input, mark).ok()??;
+    *input = &input[line_bytes..];
+    Some(length)
 }

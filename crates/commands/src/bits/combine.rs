@@ -1,6 +1,6 @@
 //! `BITOP`: combines strings bit by bit. Shorter ones count as padded with zeros.
 
-use keyspace::{Ttl, Value};
+use keyspace::Value;
 use smallvec::SmallVec;
 
 use super::BLOCK_BYTES;
@@ -36,13 +36,13 @@ impl Operator {
     ];
 
     fn parse(arg: &[u8], sources: usize) -> Result<Self, CommandError> {
-        match (Self::NAMES.into_iter().find(|(name, _)| is(arg, name)).ok_or(CommandError::Syntax)?, sources)
-        {
-            ((_, Self::Not), 2..) => Err("ERR BITOP NOT must be called with a single source key.".into()),
-            ((name, Self::Diff | Self::Diff1 | Self::AndOr), 1) => {
+        match (meaning_of(arg, Self::NAMES).ok_or(CommandError::Syntax)?, sources) {
+            (Self::Not, 2..) => Err("ERR BITOP NOT must be called with a single source key.".into()),
+            (Self::Diff | Self::Diff1 | Self::AndOr, 1) => {
+                let name = crate::printable(arg).to_ascii_uppercase();
                 Err(format!("ERR BITOP {name} must be called with at least two source keys.").into())
             }
-            ((_, operator), _) => Ok(operator),
+            (operator, _) => Ok(operator),
         }
     }
 
@@ -109,11 +109,11 @@ pub(super) fn bitop(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcom
     let (destination, keys) = (args[2], &args[3..]);
     let result = combine(db, Operator::parse(args[1], keys.len())?, keys)?;
     out.count(result.len());
-    if !result.is_empty() {
-        db.store(destination, Value::string(result), Ttl::Clear);
-        db.notify(Events::STRING, "set", destination);
-    } else if db.delete(destination) {
-        db.notify(Events::GENERIC, "del", destination);
-    }
+    store_result(
+        db,
+        destination,
+        (!result.is_empty()).then(|| Value::string(result)),
+        (Events::STRING, "set"),
+    );
     Ok(())
 }

@@ -133,8 +133,7 @@ fn parse_operations(db: &Db, mut args: &[&[u8]]) -> Result<SmallVec<[Operation; 
             }
             [name, rule, rest @ ..] if is(name, "overflow") => {
                 let rules = [("wrap", Overflow::Wrap), ("sat", Overflow::Saturate), ("fail", Overflow::Fail)];
-                let rule = rules.into_iter().find(|(keyword, _)| is(rule, keyword));
-                overflow = rule.ok_or("ERR Invalid OVERFLOW type specified")?.1;
+                overflow = meaning_of(rule, rules).ok_or("ERR Invalid OVERFLOW type specified")?;
                 rest
             }
             _ => return Err(CommandError::Syntax),

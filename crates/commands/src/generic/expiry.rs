@@ -1,6 +1,5 @@
 //! Sets and reports the deadlines of keys, and tells the clock that they are measured by.
 
-use super::announce_deletion;
 use crate::parse::Expiry;
 use crate::prelude::*;
 use crate::printable;

@@ -72,12 +72,6 @@ pub(crate) fn server_commands<R: Reply>() -> Vec<Command<R>> {
     ]
 }
 
-/// For a command other than `DEL` that has deleted `key` and done nothing else to it.
-pub(crate) fn announce_deletion(db: &mut Db, key: &[u8]) {
-    db.notify(Events::GENERIC, "del", key);
-    db.effect(&[b"DEL", key]);
-}
-
 /// Also `UNLINK`: whatever is slow to free is always freed in the background.
 fn del(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let mut deleted = 0;

@@ -294,7 +294,7 @@ pub(super) fn sort(db: &mut Db, args: &[&[u8]], out: &mut impl Reply, may_store:
 fn store(db: &mut Db, key: &[u8], results: &Texts) {
     let Some(list) = Value::list(results.iter().inspect(|_| db.pace(1)), db.settings()) else {
         if db.delete(key) {
-            super::announce_deletion(db, key);
+            announce_deletion(db, key);
         }
         return;
     };

@@ -20,8 +20,7 @@ pub(super) fn parse_point(longitude: &[u8], latitude: &[u8]) -> Result<Point, Co
 
 pub(super) fn parse_unit_m(arg: &[u8]) -> Result<f64, CommandError> {
     let units = [("m", 1.0), ("km", 1000.0), ("ft", 0.3048), ("mi", 1609.34)];
-    let unit = units.into_iter().find(|(name, _)| is(arg, name));
-    Ok(unit.ok_or("ERR unsupported unit provided. please use M, KM, FT, MI")?.1)
+    Ok(meaning_of(arg, units).ok_or("ERR unsupported unit provided. please use M, KM, FT, MI")?)
 }
 
 fn parse_length(arg: &[u8], name: &str) -> Result<f64, CommandError> {

@@ -6,7 +6,6 @@ use super::cell::Cell;
 use super::query::{Form, Order, Query};
 use super::{write_distance, write_point};
 use crate::prelude::*;
-use crate::zsets;
 
 struct Hit<'a> {
     member: &'a [u8],
@@ -33,7 +32,7 @@ pub(super) fn search(db: &mut Db, args: &[&[u8]], form: Form, writes: bool, out:
     let elements =
         hits.iter().map(|hit| (hit.member, if query.stores_distance { hit.distance } else { hit.score }));
     let event = if form == Form::Search { "geosearchstore" } else { "georadiusstore" };
-    zsets::store(db, destination, db.build_zset(elements.collect()), event);
+    store_result(db, destination, db.build_zset(elements.collect()), (Events::ZSET, event));
     Ok(())
 }
 

@@ -5,7 +5,6 @@
 use keyspace::{FieldMut, Kind, Ttl};
 use smallvec::{SmallVec, smallvec};
 
-use super::notify_removal;
 use super::options::{Access, AccessOptions, ExpireOptions, parse_names};
 use crate::parse::Expiry;
 use crate::prelude::*;
@@ -106,7 +105,7 @@ impl Change {
                 record_deadline(db, key, deadline_ms, names);
             }
             Self::Remove => {
-                notify_removal(db, key, is_gone);
+                notify_removal(db, key, (Events::HASH, "hdel"), is_gone);
                 record(db, &[b"HDEL", key], names);
             }
         }

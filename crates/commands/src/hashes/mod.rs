@@ -109,17 +109,10 @@ fn hdel(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let removed = args[2..].iter().filter(|name| hash.field(name).remove()).count();
     let is_gone = !hash.exists();
     if removed > 0 {
-        notify_removal(db, args[1], is_gone);
+        notify_removal(db, args[1], (Events::HASH, "hdel"), is_gone);
     }
     out.count(removed);
     Ok(())
-}
-
-fn notify_removal(db: &Db, key: &[u8], is_gone: bool) {
-    db.notify(Events::HASH, "hdel", key);
-    if is_gone {
-        db.notify(Events::GENERIC, "del", key);
-    }
 }
 
 /// The value of the field that follows the key.

@@ -1,7 +1,5 @@
 //! Reads the arguments of the hash commands that take `FIELDS count name ...`.
 
-use resp::number;
-
 use crate::parse::Expiry;
 use crate::prelude::*;
 use crate::printable;
@@ -13,10 +11,6 @@ const MISSING_FIELDS: &str = "ERR missing FIELDS argument";
 const TOO_FEW_FIELDS: &str = "ERR wrong number of arguments";
 
 type Args<'a> = &'a [&'a [u8]];
-
-fn parse_field_count(arg: &[u8]) -> Option<usize> {
-    number::parse_i64(arg).and_then(|count| usize::try_from(count).ok()).filter(|&count| count > 0)
-}
 
 fn parse_deadline(command: &[u8], expiry: Expiry, amount: &[u8], now_ms: i64) -> Result<i64, CommandError> {
     let amount = parse_i64(amount)?;
@@ -36,8 +30,7 @@ pub(super) fn parse_names(args: Args<'_>) -> Result<Args<'_>, CommandError> {
     if !is(args[2], "fields") {
         return Err("ERR Mandatory argument FIELDS is missing or not at the right position".into());
     }
-    if parse_field_count(args[3]).ok_or("ERR Number of fields must be a positive integer")? != args.len() - 4
-    {
+    if parse_positive(args[3]).ok_or("ERR Number of fields must be a positive integer")? != args.len() - 4 {
         return Err("ERR The `numfields` parameter must match the number of arguments".into());
     }
     Ok(&args[4..])
@@ -55,8 +48,7 @@ pub(super) enum Condition {
 
 impl Condition {
     fn from_keyword(arg: &[u8]) -> Option<Self> {
-        let keywords = [("nx", Self::Unset), ("xx", Self::Set), ("gt", Self::Later), ("lt", Self::Earlier)];
-        keywords.into_iter().find(|(keyword, _)| is(arg, keyword)).map(|(_, condition)| condition)
+        meaning_of(arg, [("nx", Self::Unset), ("xx", Self::Set), ("gt", Self::Later), ("lt", Self::Earlier)])
     }
 
     pub(super) fn allows(self, old: Option<i64>, new_ms: i64) -> bool {
@@ -92,7 +84,7 @@ impl<'a> ExpireOptions<'a> {
             } else if rest.len() < 2 {
                 return Err("ERR FIELDS requires at least numfields and one field argument".into());
             } else {
-                let count = rest.split_off_first().and_then(|count| parse_field_count(count));
+                let count = rest.split_off_first().and_then(|count| parse_positive(count));
                 let count = count.filter(|&count| i32::try_from(count).is_ok());
                 let count = count.ok_or("ERR Parameter `numFields` should be greater than 0")?;
                 names = Some(rest.split_off(..count).ok_or(TOO_FEW_FIELDS)?);
@@ -137,7 +129,7 @@ impl<'a> AccessOptions<'a> {
                     return Err(REPEATED_FIELDS.into());
                 }
                 let count = rest.split_off_first().ok_or_else(|| CommandError::arity_of(args))?;
-                let count = parse_field_count(count).filter(|&count| i32::try_from(count).is_ok());
+                let count = parse_positive(count).filter(|&count| i32::try_from(count).is_ok());
                 let words = count.ok_or("ERR invalid number of fields")? * words_per_field;
                 fields = Some(rest.split_off(..words).ok_or(TOO_FEW_FIELDS)?);
             } else if let expiry = Expiry::from_keyword(word)

@@ -1,11 +1,11 @@
 //! Intersections, unions and differences of sets.
 
 use hashbrown::HashTable;
-use keyspace::{Element, SetRef, Ttl, Value};
+use keyspace::{Element, SetRef, Value};
 use smallvec::SmallVec;
 
 use super::write_members;
-use crate::parse::parse_count;
+use crate::parse::parse_cardinality_limit;
 use crate::prelude::*;
 
 /// `None` stands for a missing key.
@@ -77,30 +77,15 @@ fn store(
     out: &mut impl Reply,
 ) -> Outcome {
     out.count(result.as_ref().map_or(0, |(_, len)| *len));
-    if let Some((value, _)) = result {
-        db.store(destination, value, Ttl::Clear);
-        db.notify(Events::SET, event, destination);
-    } else if db.delete(destination) {
-        db.notify(Events::GENERIC, "del", destination);
-    }
+    store_result(db, destination, result.map(|(value, _)| value), (Events::SET, event));
     Ok(())
 }
 
 fn sintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    let count =
-        parse_count(args[1]).ok().filter(|&count| count > 0).ok_or("ERR numkeys should be greater than 0")?;
+    let count = parse_positive(args[1]).ok_or("ERR numkeys should be greater than 0")?;
     let split = args[2..].split_at_checked(count);
     let (keys, options) = split.ok_or("ERR Number of keys can't be greater than number of args")?;
-    let mut limit = 0;
-    for option in options.chunks(2) {
-        match option {
-            [name, value] if is(name, "limit") => {
-                limit = parse_count(value).map_err(|_| "ERR LIMIT can't be negative")?
-            }
-            _ => return Err(CommandError::Syntax),
-        }
-    }
-    let mut common = 0;
+    let (limit, mut common) = (parse_cardinality_limit(options)?, 0);
     visit_common(db, operands(db, keys)?, |_| {
         common += 1;
         common != limit

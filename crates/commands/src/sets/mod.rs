@@ -50,16 +50,9 @@ fn remove(db: &mut Db, key: &[u8], members: &[&[u8]]) -> Result<usize, CommandEr
     let removed = members.iter().filter(|member| set.remove(member)).count();
     let is_gone = set.get().is_none();
     if removed > 0 {
-        notify_removal(db, "srem", key, is_gone);
+        notify_removal(db, key, (Events::SET, "srem"), is_gone);
     }
     Ok(removed)
-}
-
-fn notify_removal(db: &Db, event: &'static str, key: &[u8], is_gone: bool) {
-    db.notify(Events::SET, event, key);
-    if is_gone {
-        db.notify(Events::GENERIC, "del", key);
-    }
 }
 
 fn sadd(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
@@ -102,7 +95,7 @@ fn spop(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
             write_all(db, db.peek(key).and_then(|record| record.as_set()), out);
             db.delete(key);
             db.effect(&[b"DEL", key]);
-            notify_removal(db, "spop", key, true);
+            notify_removal(db, key, (Events::SET, "spop"), true);
             return Ok(());
         }
         Some(_) => out.set(popped),
@@ -125,7 +118,7 @@ fn spop(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
         }
     }
     if popped > 0 {
-        notify_removal(db, "spop", key, popped == len);
+        notify_removal(db, key, (Events::SET, "spop"), popped == len);
     }
     Ok(())
 }

@@ -39,8 +39,7 @@ enum Fate {
 impl References {
     #[inline]
     pub(super) fn parse(word: &[u8]) -> Option<Self> {
-        let words = [("keepref", Self::Keep), ("delref", Self::Delete), ("acked", Self::Respect)];
-        words.into_iter().find(|(name, _)| is(word, name)).map(|(_, references)| references)
+        meaning_of(word, [("keepref", Self::Keep), ("delref", Self::Delete), ("acked", Self::Respect)])
     }
 
     /// The option that chooses it, unless it is the default.
@@ -104,8 +103,7 @@ fn parse_options<'a>(mut args: &'a [&'a [u8]]) -> Result<(References, &'a [&'a [
         } else if is(word, "ids")
             && let Some(count) = args.split_off_first()
         {
-            let count = parse_i64(count).ok().filter(|&count| count > 0);
-            let count = count.ok_or("ERR Number of IDs must be a positive integer")? as usize;
+            let count = parse_positive(count).ok_or("ERR Number of IDs must be a positive integer")?;
             ids = Some(
                 args.split_off(..count)
                     .ok_or("ERR The `numids` parameter must match the number of arguments")?,

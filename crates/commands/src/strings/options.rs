@@ -21,9 +21,13 @@ pub(super) struct Comparison {
 
 impl Comparison {
     pub(super) fn from_keyword(arg: &[u8]) -> Option<Self> {
-        let keywords =
-            [("ifeq", true, false), ("ifne", false, false), ("ifdeq", true, true), ("ifdne", false, true)];
-        let (_, wants_equal, by_digest) = keywords.into_iter().find(|(keyword, ..)| is(arg, keyword))?;
+        let keywords = [
+            ("ifeq", (true, false)),
+            ("ifne", (false, false)),
+            ("ifdeq", (true, true)),
+            ("ifdne", (false, true)),
+        ];
+        let (wants_equal, by_digest) = meaning_of(arg, keywords)?;
         Some(Self { wants_equal, by_digest })
     }
 

@@ -3,7 +3,7 @@
 use keyspace::{StringMut, Ttl};
 
 use super::options::{Comparison, Form, Options, parse_ttl};
-use crate::generic::{announce_deletion, expire_at, remove_deadline};
+use crate::generic::{expire_at, remove_deadline};
 use crate::parse::Expiry;
 use crate::prelude::*;
 

@@ -7,8 +7,9 @@ use std::rc::Rc;
 use either::Either;
 use keyspace::{Element, Scored, SetRef, ZsetRef};
 
-use super::{Listing, store};
+use super::Listing;
 use crate::error::printable;
+use crate::parse::parse_cardinality_limit;
 use crate::prelude::*;
 
 pub(super) fn commands<R: Reply>() -> Vec<Command<R>> {
@@ -47,7 +48,7 @@ enum Aggregate {
 impl Aggregate {
     fn parse(arg: &[u8]) -> Result<Self, CommandError> {
         let names = [("sum", Self::Sum), ("min", Self::Min), ("max", Self::Max), ("count", Self::Count)];
-        names.into_iter().find(|(name, _)| is(arg, name)).map(|named| named.1).ok_or(CommandError::Syntax)
+        meaning_of(arg, names).ok_or(CommandError::Syntax)
     }
 
     fn term(self, score: f64, weight: f64) -> f64 {
@@ -271,21 +272,13 @@ fn keep(
         out.count(elements.len());
         db.build_zset(elements)
     };
-    store(db, args[1], result, event);
+    store_result(db, args[1], result, (Events::ZSET, event));
     Ok(())
 }
 
 fn zintercard(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let (mut request, options) = Request::open(db, args, 1)?;
-    let mut limit = 0;
-    for option in options.chunks(2) {
-        limit = match option {
-            [name, limit] if is(name, "limit") => {
-                crate::parse::parse_count(limit).map_err(|_| "ERR LIMIT can't be negative")?
-            }
-            _ => return Err(CommandError::Syntax),
-        };
-    }
-    out.count(request.intersection().take(if limit == 0 { usize::MAX } else { limit }).count());
+    let limit = parse_cardinality_limit(options)?;
+    out.count(request.intersection().take(limit).count());
     Ok(())
 }

@@ -1,11 +1,11 @@
-//! Sorted set commands: their table, and the replies and endings that they share.
+//! Sorted set commands: their table, and the replies and the removal that they share.
 
 mod algebra;
 mod members;
 mod pop;
 mod range;
 
-use keyspace::{Scored, Ttl, Value, ZsetMut};
+use keyspace::{Scored, ZsetMut};
 
 pub(crate) use self::members::{AddOptions, add};
 use crate::prelude::*;
@@ -62,22 +62,7 @@ fn remove_with(
     let removed = remove(&mut zset);
     if removed > 0 {
         let is_emptied = zset.view().is_empty();
-        db.notify(Events::ZSET, event, key);
-        if is_emptied {
-            db.notify(Events::GENERIC, "del", key);
-        }
+        notify_removal(db, key, (Events::ZSET, event), is_emptied);
     }
     Ok(removed)
-}
-
-/// Ends a command that stores its result. An empty one deletes the key.
-pub(crate) fn store(db: &mut Db, key: &[u8], result: Option<Value<'_>>, event: &'static str) {
-    match result {
-        Some(value) => {
-            db.store(key, value, Ttl::Clear);
-            db.notify(Events::ZSET, event, key);
-        }
-        None if db.delete(key) => db.notify(Events::GENERIC, "del", key),
-        None => {}
-    }
 }

@@ -99,7 +99,7 @@ fn bzpop<const HIGHEST: bool>(db: &mut Db, args: &[&[u8]], out: &mut impl Reply)
 }
 
 fn parse_end(arg: &[u8]) -> Result<bool, CommandError> {
-    if is(arg, "min") || is(arg, "max") { Ok(is(arg, "max")) } else { Err(CommandError::Syntax) }
+    meaning_of(arg, [("min", false), ("max", true)]).ok_or(CommandError::Syntax)
 }
 
 fn zmpop(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {

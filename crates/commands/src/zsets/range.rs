@@ -5,7 +5,7 @@ use std::ops::Range;
 use keyspace::{Cut, ZsetRef};
 use resp::number::parse_f64_leniently;
 
-use super::{Listing, remove_with, store};
+use super::{Listing, remove_with};
 use crate::parse::index_range;
 use crate::prelude::*;
 
@@ -162,7 +162,7 @@ fn zrangestore(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let zset = db.zset(args[2])?.unwrap_or_default();
     let elements: Vec<_> = zset.range(query.ranks(zset)).inspect(|_| db.pace(1)).collect();
     out.count(elements.len());
-    store(db, args[1], db.build_zset(elements), "zrangestore");
+    store_result(db, args[1], db.build_zset(elements), (Events::ZSET, "zrangestore"));
     Ok(())
 }
 

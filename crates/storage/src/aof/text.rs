@@ -1,17 +1,13 @@
 //! Reads the commands of an append-only file: arrays of bulk strings, with `#` annotations between them.
-//!
-//! Unlike a client's requests these are never inline, so that damage is not mistaken for a command.
 
 use std::io::{BufRead, Read};
 
 use resp::Args;
-use resp::number::parse_i64;
+use resp::strict::length_line;
 
 use super::{Problem, at};
 
 const MAX_LINE_BYTES: u64 = 1024;
-/// The keyspace stores lengths in 32 bits.
-const MAX_LENGTH: i64 = i32::MAX as i64;
 
 /// Commands that have been read and not yet run.
 #[derive(Default)]
@@ -90,11 +86,8 @@ impl<R: BufRead> CommandReader<R> {
             return Err(at(*offset, "this is neither RDB data nor a command"));
         }
         let Some(line) = self.line(*offset, buffer)? else { return Ok(None) };
-        let length = line[1..]
-            .strip_suffix(b"\r\n")
-            .and_then(parse_i64)
-            .filter(|length| (0..=MAX_LENGTH).contains(length));
-        let length = length.ok_or_else(|| at(*offset, "a length is damaged"))?;
+        let (length, _) =
+            length_line(line, marker).ok().flatten().ok_or_else(|| at(*offset, "a length is damaged"))?;
         *offset += line.len() as u64;
         Ok(Some(length as u64))
     }

@@ -3,7 +3,7 @@
 use commands::Arity::{AtLeast, Exactly};
 use commands::flags::*;
 use commands::parse::{is, parse_i64};
-use commands::{Command, CommandError, Group, Handler, Keys};
+use commands::{Command, CommandError, Group, Handler, Keys, announce_deletion};
 use keyspace::{Db, Events};
 use resp::Reply;
 
@@ -73,8 +73,7 @@ fn restore(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Result<(), Comm
     out.ok();
     if deadline.is_some_and(|deadline| db.has_passed(deadline)) {
         if db.delete(key) {
-            db.notify(Events::GENERIC, "del", key);
-            db.effect(&[b"DEL", key]);
+            announce_deletion(db, key);
         }
         return Ok(());
     }

@@ -14,7 +14,7 @@ use super::{stream, ziplist};
 
 /// A string this long becomes the value's own memory, where a shorter one is copied.
 const MOVED_STRING_BYTES: usize = 64 * 1024;
-/// The last deadline that Redis allows a hash field. Valkey allows later ones, beyond the year 10000.
+/// The last deadline that Redis stores for a hash field, in the year 10889. Valkey allows later ones.
 const MAX_FIELD_DEADLINE_MS: i64 = (1 << 48) - 1;
 
 const PLAIN_NODE: u64 = 1;

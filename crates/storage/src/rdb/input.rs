@@ -52,11 +52,6 @@ impl<R: BufRead> Input<R> {
         Ok(self.checksum.clone().finalize())
     }
 
-    pub(super) fn into_source(mut self) -> R {
-        self.source.consume(self.taken);
-        self.source
-    }
-
     /// Hands over the next `len` bytes, in as many pieces as the source has them.
     #[inline]
     fn take(&mut self, len: usize, mut visit: impl FnMut(&[u8])) -> Result<(), Fault> {

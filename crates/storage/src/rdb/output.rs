@@ -9,7 +9,7 @@ use super::{CRC, Checksum, code};
 const BUFFER_BYTES: usize = 64 * 1024;
 
 pub(super) struct Output<W> {
-    pub(super) sink: W,
+    sink: W,
     buffer: Vec<u8>,
     checksum: Checksum,
 }
@@ -38,7 +38,7 @@ impl<W: Write> Output<W> {
     }
 
     /// Hands what is buffered to the sink.
-    pub(super) fn drain(&mut self) -> io::Result<()> {
+    fn drain(&mut self) -> io::Result<()> {
         self.checksum.update(&self.buffer);
         self.sink.write_all(&self.buffer)?;
         self.buffer.clear();

@@ -70,11 +70,6 @@ impl<R: BufRead> Reader<R> {
         self.decoder.input.offset()
     }
 
-    /// The source, at [`Self::offset`]. After the last item, that is whatever follows the RDB data.
-    pub fn into_inner(self) -> R {
-        self.decoder.input.into_source()
-    }
-
     #[inline]
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, Error> {
         let found = self.find().map_err(|fault| Error { offset: self.offset(), key: None, fault })?;

@@ -103,11 +103,6 @@ impl<W: Write> Writer<W> {
         encode::value(&mut self.out, code, record)
     }
 
-    /// The sink, which has yet to get what is buffered.
-    pub fn get_mut(&mut self) -> &mut W {
-        &mut self.out.sink
-    }
-
     /// Ends the file with its checksum, and flushes the sink.
     pub fn finish(mut self) -> io::Result<W> {
         self.out.byte(code::END)?;

@@ -1,6 +1,6 @@
 //! Whatever random commands leave behind comes back the same from a file and from payloads.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 
 use keyspace::Settings;
 use moonshard_storage::rdb::{Item, Reader, Version, Writer};
@@ -106,12 +106,12 @@ fn reading_stops_at_the_end_whatever_the_buffer() {
     let mut bytes = writer.finish().unwrap();
     bytes.write_all(b"*1\r\n").unwrap();
     for capacity in 1..=bytes.len() {
-        let source = BufReader::with_capacity(capacity, &bytes[..]);
-        let mut reader = Reader::new(source, Settings::default()).unwrap();
+        let mut source = BufReader::with_capacity(capacity, &bytes[..]);
+        let mut reader = Reader::new(&mut source, Settings::default()).unwrap();
         assert!(matches!(reader.next_item(), Ok(Some(Item::Aux { name: b"name", value: b"12" }))));
         assert!(matches!(reader.next_item(), Ok(Some(Item::Script(b"return 1")))));
         assert!(matches!(reader.next_item(), Ok(Some(Item::Library(b"#!lua name=l")))));
         assert!(matches!(reader.next_item(), Ok(None)));
-        assert_eq!(io::read_to_string(reader.into_inner().take(9)).unwrap(), "*1\r\n");
+        assert_eq!(io::read_to_string(source).unwrap(), "*1\r\n");
     }
 }
