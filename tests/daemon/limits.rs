@@ -132,8 +132,10 @@ fn what_one_command_adds() {
         ("SADD source", "SUNIONSTORE k source"),
         ("ZADD source 1", "ZRANGESTORE k source 0 -1"),
     ] {
-        sweep((flags, [MB, MB * 7 / 4, MB * 15 / 8], "past maxmemory"), |client, bytes| {
+        sweep((flags, [MB / 2, MB * 5 / 4, 8 * MB], "past maxmemory"), |client, bytes| {
             client.run(&["FLUSHALL", &format!("{add} {}", filler(bytes))]);
+            let used_bytes = client.number("MEMORY USAGE source");
+            client.run(&[&format!("CONFIG SET maxmemory {}", used_bytes + 100_000)]);
             let reply = client.query(copy);
             assert_eq!(client.number("EXISTS k"), i64::from(!reply.is_error()));
             reply
@@ -201,7 +203,7 @@ fn what_a_payload_expands_to() {
 
 #[test]
 fn a_key_that_is_named_often_takes_little_memory() {
-    let daemon = start_capped("");
+    let mut daemon = start_capped("");
     let (mut client, key) = (daemon.connect(), filler(100_000));
     client.eval("for i = 1, 512 do redis.call('sadd', 's', i) end", "0");
     let before_kb = peak_resident_kb(&daemon);
@@ -209,6 +211,9 @@ fn a_key_that_is_named_often_takes_little_memory() {
     client.run(&[&format!("HSETEX {key} PXAT 4000000000000 FIELDS 1 f old")]);
     client.run(&[&format!("HSETEX {key} KEEPTTL FIELDS 5000{}", " f new".repeat(5000))]);
     assert!(peak_resident_kb(&daemon) < before_kb + (30 << 10));
+    daemon.restart(&[]);
+    let mut client = daemon.connect();
+    assert_eq!(client.ask(&format!("HGET {key} f")), "\"new\"");
     assert_eq!(client.ask(&format!("HPEXPIRETIME {key} FIELDS 1 f")), "[:4000000000000]");
 }
 
