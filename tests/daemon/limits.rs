@@ -417,6 +417,23 @@ fn the_size_of_a_reply() {
 }
 
 #[test]
+fn the_size_of_a_reply_to_a_blocked_client() {
+    let daemon = start_capped("--max-reply-size 1mb");
+    for (count, fits) in [(10, true), (11, false), (5000, false)] {
+        let mut reader =
+            blocked(&daemon, &format!("XREAD BLOCK 0 STREAMS{}{}", " s".repeat(count), " $".repeat(count)));
+        daemon.connect().run(&[&format!("XADD s * f {}", filler(100_000))]);
+        let reply = reader.receive();
+        assert_eq!(reply.is_error() && text(&reply).contains("max-reply-size"), !fits, "{count}");
+    }
+    let mut popper = blocked(&daemon, "BLMPOP 0 1 list LEFT COUNT 2");
+    daemon.connect().run(&[&format!("RPUSH list {0} {0}", filler(MB * 3 / 4))]);
+    assert_has(&popper.receive().to_string(), "max-reply-size");
+    popper.check("LLEN list", ":2");
+    assert!(peak_resident_kb(&daemon) < MAX_RESIDENT_KB);
+}
+
+#[test]
 fn a_replica_keeps_no_reply_to_its_primary() {
     let (daemon, primary) = (start_capped(""), TcpListener::bind("127.0.0.1:0").unwrap());
     let mut client = daemon.connect();

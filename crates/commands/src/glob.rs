@@ -117,6 +117,24 @@ mod tests {
     }
 
     #[test]
+    fn a_long_pattern_gives_way_though_it_has_no_star() {
+        struct Pauses(std::cell::Cell<usize>);
+        impl keyspace::Pacer for Pauses {
+            fn give_way(&self) {
+                self.0.update(|pauses| pauses + 1);
+            }
+
+            fn is_called_off(&self) -> bool {
+                false
+            }
+        }
+        let pauses = std::rc::Rc::new(Pauses(0.into()));
+        let db = keyspace::Db::new(keyspace::Router::new(1, 0), 1, Some(pauses.clone()));
+        assert!(!matches_giving_way(&db, &[b'['; 100_000], b"a"));
+        assert_eq!(pauses.0.get(), 1);
+    }
+
+    #[test]
     fn many_stars_cost_little() {
         let (text, steps) = ([b'a'; 5000], std::cell::Cell::new(0));
         let pattern = "a*".repeat(50) + "b";

@@ -15,7 +15,7 @@ use resp::{Args, Protocol, Reply, RespWriter};
 use tokio::sync::oneshot;
 
 use crate::client::Client;
-use crate::executor::{Executor, Halt};
+use crate::executor::{Executor, Halt, check_reply_size};
 use crate::interest::{Interest, ReadyKey};
 use crate::session::Caller;
 use crate::table::{Action, Row};
@@ -170,9 +170,10 @@ impl Executor {
         };
         let args: Args<'_> = waiter.args.iter().map(Vec::as_slice).collect();
         let mut out = RespWriter::new(waiter.protocol);
+        out.allow(self.view.settings.max_reply_size);
         let mut result = handler(&mut self.db, &args, &mut out);
         self.db.end_command(&args);
-        if let Err(Halt::Refused(refusal)) = self.reserve_record() {
+        if let Err(Halt::Refused(refusal)) = check_reply_size(&out).and_then(|()| self.reserve_record()) {
             self.db.rollback_to(Savepoint::default());
             out.truncate(0);
             result = Err(refusal);

@@ -15,6 +15,7 @@ use std::rc::Rc;
 pub use context::{Context, Halt, Outcome};
 use corosensei::stack::DefaultStack;
 use keyspace::{Db, SliceSet};
+pub(crate) use request::check_reply_size;
 use resp::SpareArgs;
 use turn::Turn;
 

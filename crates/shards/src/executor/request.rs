@@ -108,9 +108,7 @@ impl Executor {
             }
             Err(halt) => return Err(halt),
         };
-        if out.is_full() {
-            return Err(Halt::Refused(REPLY_TOO_LARGE.into()));
-        }
+        check_reply_size(out)?;
         self.hold_for_waiters()?;
         caller.database = self.db.database();
         self.commit();
@@ -192,6 +190,11 @@ impl Executor {
         self.local.stats.count_error(&line);
         out.error(&line);
     }
+}
+
+#[inline]
+pub(crate) fn check_reply_size(out: &RespWriter) -> Outcome {
+    if out.is_full() { Err(Halt::Refused(REPLY_TOO_LARGE.into())) } else { Ok(()) }
 }
 
 #[cold]
