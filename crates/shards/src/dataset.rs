@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use keyspace::{Code, Record, Router, Slice, SliceSet, Targets};
+use keyspace::{Code, Record, Slice, SliceSet, Targets};
 
 use crate::engine::Engine;
 use crate::executor::{Executor, Step};
@@ -16,7 +16,8 @@ use crate::tenant::Tenant;
 
 /// About a third of a time slice.
 const RECORDS_PER_STEP: usize = 512;
-const BUSY_RETRY: Duration = Duration::from_millis(20);
+/// How long an errand that has met a busy script waits before it tries again.
+pub(crate) const BUSY_RETRY: Duration = Duration::from_millis(20);
 
 /// Work for an executor that holds the slices that it has asked for, unless a busy script has one.
 pub(crate) type Errand = Box<dyn FnMut(&mut Executor) -> Step + Send>;
@@ -76,12 +77,6 @@ impl Iterator for Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         self.for_each(drop);
-    }
-}
-
-impl Tenant {
-    pub fn router(&self) -> Router {
-        self.router
     }
 }
 
@@ -152,11 +147,13 @@ impl Engine {
             _ = sender.send(outcome);
             Step::Done
         };
-        let work = Work::Errand(tenant.clone(), Box::new(errand));
-        let slice = needs.lowest().expect("it needs a slice");
-        let job = Job { work, needs, setbacks: 0, connection: None };
-        self.on_shard(slice, move |shard| lane::forward(shard, job, slice));
+        self.queue_errand(tenant, needs, Box::new(errand));
         Sent(receiver, needs)
+    }
+
+    pub(crate) fn queue_errand(&self, tenant: &Arc<Tenant>, needs: SliceSet, errand: Errand) {
+        let job = Job::new(Work::Errand(tenant.clone(), errand), needs, None);
+        self.on_shard(tenant.router.first_of(needs), move |shard| lane::submit(shard, job));
     }
 
     fn outcome<T: Send + 'static>(&self, tenant: &Arc<Tenant>, mut sent: Sent<T>) -> T {

@@ -4,7 +4,6 @@
 //! reader, snapshot or crash sees half of one. Nothing expires meanwhile, and no limit of the tenant's applies.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use commands::flags::*;
 use commands::{Group, printable};
@@ -13,9 +12,9 @@ use resp::Args;
 use tokio::sync::oneshot;
 
 use crate::client::Link;
+use crate::dataset::BUSY_RETRY;
 use crate::engine::Engine;
 use crate::executor::{Executor, Halt, Outcome, Step};
-use crate::schedule::lane::{self, Job, Work};
 use crate::scripts::SentScripts;
 use crate::session::{Caller, Session};
 use crate::stats::{Counter, Tally};
@@ -24,7 +23,6 @@ use crate::tenant::Tenant;
 
 /// Small transactions share a commit, and so a record of the journal.
 const COMMANDS_PER_COMMIT: usize = 64;
-const BUSY_RETRY: Duration = Duration::from_millis(20);
 
 /// What travels to a shard thread with each batch.
 struct Kit {
@@ -79,10 +77,7 @@ impl Follower {
                     }
                 }
             };
-            let (needs, slice) = (tenant.router.all(), tenant.router.first_of(tenant.router.all()));
-            let job =
-                Job { work: Work::Errand(tenant, Box::new(errand)), needs, setbacks: 0, connection: None };
-            self.engine.on_shard(slice, move |shard| lane::forward(shard, job, slice));
+            self.engine.queue_errand(&tenant, tenant.router.all(), Box::new(errand));
             // An errand is dropped only as the engine stops.
             let Ok((kit, back, outcome)) = done.await else { return std::future::pending().await };
             (self.kit, batch) = (Some(kit), back);

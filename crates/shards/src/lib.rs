@@ -11,9 +11,9 @@
 //! | `agenda` | Which tenants have periodic work due |
 //! | `executor`, `pauses` | One request from admission to commit, and what holds it back |
 //! | `scripts` | `EVAL`, `FCALL` and their limits, and stopping them |
-//! | `transaction`, `blocking`, `pubsub` | The commands that outlast one request |
+//! | `transaction`, `watch`, `blocking`, `pubsub` | The commands that outlast one request |
 //! | `role`, `follower` | Being a replica: refusing writes, and applying the primary's |
-//! | `consumers`, `dataset`, `availability` | What the journal and replication are built on |
+//! | `consumers`, `gate`, `dataset`, `availability` | What the journal and replication are built on |
 //! | `stats`, `histogram`, `figures` | What is counted, and how other threads read it |
 
 pub mod access;
@@ -28,6 +28,7 @@ mod engine;
 mod executor;
 mod figures;
 mod follower;
+mod gate;
 mod histogram;
 mod interest;
 mod local;
@@ -41,11 +42,13 @@ mod scripts;
 mod session;
 mod settings;
 mod shard;
+mod slice_cell;
 mod slowlog;
 mod stats;
 mod table;
 mod tenant;
 mod transaction;
+mod watch;
 
 pub use agenda::Agenda;
 pub use availability::Unavailable;

@@ -11,12 +11,13 @@ use tokio::sync::mpsc;
 use crate::access::Pass;
 use crate::client::{Activity, Client};
 use crate::clock::Moment;
-use crate::consumers::Gate;
+use crate::gate::Gate;
 use crate::pubsub::Subscriptions;
 use crate::shard::Shard;
 use crate::stats::Counter;
 use crate::tenant::Tenant;
-use crate::transaction::{Transaction, Watch};
+use crate::transaction::Transaction;
+use crate::watch::Watch;
 
 /// Something that a connection waits for, holding no slice, before it goes on. It yields the reply that is
 /// still owed, if any. Dropping it calls the wait off.

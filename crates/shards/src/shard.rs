@@ -110,11 +110,9 @@ impl Shard {
             session = match (step, work) {
                 (Step::Needs(needs), Work::Requests(mut session)) => {
                     session.caller.queued_at = Some(Moment::now());
-                    let work = Work::Requests(session);
                     local.stats.add(Counter::Forwarded, 1);
                     let (connection, served) = oneshot::channel();
-                    let job = Job { work, needs, setbacks: 0, connection: Some(connection) };
-                    lane::forward(self, job, local.tenant.router.first_of(needs));
+                    lane::submit(self, Job::new(Work::Requests(session), needs, Some(connection)));
                     // A job is dropped only as the engine stops, which ends this task too.
                     let Ok(session) = served.await else { return std::future::pending().await };
                     session
@@ -190,8 +188,10 @@ impl Shard {
             self.watch_deadlines(&tenant);
             let cell = &tenant.slices[self.index];
             if cell.earliest_deadline().is_some_and(|deadline| deadline < now_ms) && cell.begin_sweep() {
-                let (work, needs) = (Work::Sweep(tenant, self.index), SliceSet::only(self.index));
-                lane::forward(self, Job { work, needs, setbacks: 0, connection: None }, self.index);
+                lane::submit(
+                    self,
+                    Job::new(Work::Sweep(tenant, self.index), SliceSet::only(self.index), None),
+                );
             }
         }
     }

@@ -9,7 +9,7 @@ use resp::{Reply, RespWriter};
 use scripting::LuaReply;
 
 use crate::executor::{Context, Outcome};
-use crate::{monitor, pubsub, scripts, slowlog, transaction};
+use crate::{monitor, pubsub, scripts, slowlog, transaction, watch};
 
 type WireHandler = dyn Fn(&mut Context<'_>, &[&[u8]], &mut RespWriter) -> Outcome + Send + Sync;
 type SharedHandler = dyn Fn(&mut Context<'_>, &[&[u8]], &mut dyn Reply) -> Outcome + Send + Sync;
@@ -49,6 +49,7 @@ pub(crate) fn build(embedders: Vec<Row>) -> Catalog<Action> {
     let mut rows = data_rows(commands::all(), commands::all());
     rows.extend(Group::Scripting.of(scripts::commands()));
     rows.extend(Group::Transaction.of(transaction::commands()));
+    rows.extend(Group::Transaction.of(watch::commands()));
     rows.extend(Group::PubSub.of(pubsub::commands()));
     rows.extend(Group::Server.of(slowlog::commands()));
     rows.extend(Group::Server.of(monitor::commands()));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
-use keyspace::{Consumer, DATABASES, DatabaseSize, Router, Slice, Targets};
+use keyspace::{Consumer, DatabaseSize, Router, Targets};
 use parking_lot::{Mutex, RwLock};
 use scripting::Functions;
 use tokio::sync::Notify;
@@ -15,14 +15,12 @@ use tokio::sync::Notify;
 use crate::access::AccessLog;
 use crate::availability::Unavailable;
 use crate::client::Client;
-use crate::clock::Moment;
-use crate::interest::Interest;
 use crate::pauses::{Pause, PauseCause, Pauses};
 use crate::pubsub::Channels;
-use crate::quota::{Bucket, Buffers, Charge, LuaMemory};
-use crate::schedule::lock::SliceLock;
+use crate::quota::{Bucket, Buffers, LuaMemory};
 use crate::scripts::{Preloaded, Runs};
 use crate::settings::Settings;
+use crate::slice_cell::SliceCell;
 use crate::slowlog::SlowLog;
 use crate::stats::{Counter, Ledger, Totals};
 
@@ -107,6 +105,10 @@ impl Tenant {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn router(&self) -> Router {
+        self.router
     }
 
     pub fn settings(&self) -> Settings {
@@ -230,98 +232,5 @@ impl Tenant {
     pub(crate) fn copy_state(&self) -> (u64, State) {
         let state = self.state.read();
         (self.version(), state.clone())
-    }
-}
-
-/// A database's keys and volatile keys.
-type Size = [AtomicUsize; 2];
-
-/// One slice, and what may be known of it without holding it. Every tenant has one for each shard, so what
-/// few of them need is allocated on first use.
-#[repr(C)]
-pub(crate) struct SliceCell {
-    /// The clock of its last holder. The next one's must not be behind it.
-    last_used: AtomicU64,
-    memory_bytes: AtomicUsize,
-    earliest_deadline: AtomicI64,
-    pub(crate) lock: SliceLock<Slice>,
-    first_size: Size,
-    other_sizes: OnceLock<Box<[Size; DATABASES - 1]>>,
-    is_sweeping: AtomicBool,
-    charge: Charge,
-    pub(crate) interest: Interest,
-}
-
-const _: () = assert!(size_of::<SliceCell>() <= 128);
-
-impl SliceCell {
-    fn new() -> Self {
-        Self {
-            last_used: AtomicU64::new(0),
-            memory_bytes: AtomicUsize::new(0),
-            earliest_deadline: AtomicI64::new(i64::MAX),
-            lock: SliceLock::default(),
-            first_size: Size::default(),
-            other_sizes: OnceLock::new(),
-            is_sweeping: AtomicBool::new(false),
-            charge: Charge::default(),
-            interest: Interest::default(),
-        }
-    }
-
-    /// The holder shows its figures. Returns whether the slice's earliest deadline has come nearer.
-    #[inline]
-    pub(crate) fn publish(&self, slice: &Slice, now: Moment) -> bool {
-        self.last_used.store(now.nanos, Relaxed);
-        let memory_bytes = slice.memory_bytes();
-        if memory_bytes != self.memory_bytes() {
-            self.memory_bytes.store(memory_bytes, Relaxed);
-            self.charge.set(memory_bytes);
-        }
-        for (database, size) in slice.sizes().enumerate() {
-            let [keys, volatile] = match database {
-                0 => &self.first_size,
-                _ => &self.other_sizes.get_or_init(Box::default)[database - 1],
-            };
-            if (keys.load(Relaxed), volatile.load(Relaxed)) != (size.keys, size.volatile) {
-                keys.store(size.keys, Relaxed);
-                volatile.store(size.volatile, Relaxed);
-            }
-        }
-        let (old, new) =
-            (self.earliest_deadline.load(Relaxed), slice.earliest_deadline().unwrap_or(i64::MAX));
-        self.earliest_deadline.store(new, Relaxed);
-        new < old
-    }
-
-    fn size_of(&self, database: usize) -> Option<&Size> {
-        match database {
-            0 => Some(&self.first_size),
-            _ => Some(&self.other_sizes.get()?[database - 1]),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn last_used(&self) -> Moment {
-        Moment { nanos: self.last_used.load(Relaxed) }
-    }
-
-    #[inline]
-    pub(crate) fn memory_bytes(&self) -> usize {
-        self.memory_bytes.load(Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn earliest_deadline(&self) -> Option<i64> {
-        Some(self.earliest_deadline.load(Relaxed)).filter(|&deadline| deadline != i64::MAX)
-    }
-
-    /// Returns false if a sweep is under way already.
-    pub(crate) fn begin_sweep(&self) -> bool {
-        !self.is_sweeping.swap(true, Relaxed)
-    }
-
-    pub(crate) fn end_sweep(&self) {
-        self.is_sweeping.store(false, Relaxed);
     }
 }

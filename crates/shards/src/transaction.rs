@@ -1,15 +1,12 @@
-//! `MULTI`, `EXEC` and `WATCH`.
+//! `MULTI`, `EXEC` and `DISCARD`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ahash::AHashSet;
-use commands::Arity::{AtLeast, Exactly};
+use commands::Arity::Exactly;
 use commands::flags::*;
 use commands::{Command, CommandError, Flags, Keys, Spec};
-use keyspace::{Db, Record, SliceSet};
+use keyspace::{Db, SliceSet};
 use resp::{Args, Reply, RespWriter};
 
 use crate::blocking::time_out_at_once;
@@ -17,9 +14,8 @@ use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::session::Caller;
 use crate::stats::Tally;
 use crate::table::{Action, Row};
-use crate::tenant::Tenant;
 
-/// Bounds the commands that one transaction queues, and separately the keys that it watches.
+/// Bounds the commands that one transaction queues.
 const MAX_BYTES: usize = 1 << 30;
 /// Commands that only store their arguments take up to this many times their size, with their records.
 const PLAIN_GROWTH: usize = 4;
@@ -29,8 +25,6 @@ pub(crate) fn commands() -> Vec<Row> {
         Command::new("multi", Exactly(1), FAST | IMMEDIATE, Keys::None, Action::wire(multi)),
         Command::new("exec", Exactly(1), IMMEDIATE, Keys::None, Action::wire(exec)),
         Command::new("discard", Exactly(1), FAST | IMMEDIATE, Keys::None, Action::wire(discard)),
-        Command::new("watch", AtLeast(2), FAST | IMMEDIATE, Keys::From(1), Action::wire(watch)),
-        Command::new("unwatch", Exactly(1), FAST, Keys::None, Action::wire(unwatch)),
     ]
 }
 
@@ -69,42 +63,6 @@ impl Transaction {
                     .collect(),
             )
         })
-    }
-}
-
-/// The keys that a connection watches.
-#[derive(Default)]
-pub(crate) struct Watch {
-    client: u64,
-    keys: AHashSet<(u8, Box<[u8]>)>,
-    bytes: usize,
-    slices: SliceSet,
-    is_broken: Arc<AtomicBool>,
-    /// When the first of them expires, which breaks the watch whether or not it has been removed by then.
-    deadline: Option<i64>,
-}
-
-impl Watch {
-    pub(crate) fn len(&self) -> usize {
-        self.keys.len()
-    }
-
-    #[inline]
-    pub(crate) fn memory_bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// Calls `pace` for each key.
-    pub(crate) fn clear(&mut self, tenant: &Tenant, pace: impl Fn()) {
-        if !self.keys.is_empty() {
-            let old = std::mem::take(self);
-            for (database, key) in old.keys {
-                tenant.slices[tenant.router.slice_of(&key)]
-                    .interest
-                    .remove_watcher(database, &key, old.client);
-                pace();
-            }
-        }
     }
 }
 
@@ -242,7 +200,7 @@ fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWrit
         return Err(Halt::Refused(executor.out_of_memory().into()));
     }
     executor.hold(transaction.slices | caller.watch.slices)?;
-    if caller.watch.is_broken.load(Relaxed) || executor.db.is_expired(caller.watch.deadline) {
+    if caller.watch.is_broken(&executor.db) {
         out.null_array();
     } else {
         let transaction = caller.transaction.take().expect("it was there above");
@@ -260,42 +218,6 @@ fn run_queued(Context { executor, caller }: &mut Context<'_>, out: &mut RespWrit
 fn discard(context: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
     context.caller.transaction.as_ref().ok_or("ERR DISCARD without MULTI")?;
     context.caller.end_transaction(&context.executor.db);
-    out.ok();
-    Ok(())
-}
-
-fn watch(Context { executor, caller }: &mut Context<'_>, args: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    if caller.transaction.is_some() {
-        return Err("ERR WATCH inside MULTI is not allowed".into());
-    }
-    let (keys, router, watch) = (&args[1..], executor.db.router(), &mut caller.watch);
-    if watch.bytes > MAX_BYTES {
-        return Err("ERR the watched keys take more than 1 GB".into());
-    }
-    let slices = executor.slices_of(keys);
-    executor.hold(slices)?;
-    let deadline = keys.iter().filter_map(|key| executor.db.peek(key).and_then(Record::deadline)).min();
-    // Keys that have expired already go now, or their removal would look like a change.
-    executor.db.end_command(args);
-    executor.hold_for_waiters()?;
-    executor.commit();
-    (watch.client, watch.slices) = (caller.client.id, watch.slices | slices);
-    watch.deadline = watch.deadline.into_iter().chain(deadline).min();
-    for key in keys {
-        if watch.keys.insert((caller.database, (*key).into())) {
-            const OVERHEAD_BYTES: usize = 256;
-            watch.bytes += 2 * key.len() + OVERHEAD_BYTES;
-            let interest = &caller.tenant.slices[router.slice_of(key)].interest;
-            interest.add_watcher(caller.database, key, watch.client, watch.is_broken.clone());
-        }
-        executor.db.pace(8);
-    }
-    out.ok();
-    Ok(())
-}
-
-fn unwatch(Context { executor, caller }: &mut Context<'_>, _: &[&[u8]], out: &mut RespWriter) -> Outcome {
-    caller.watch.clear(&caller.tenant, || executor.db.pace(8));
     out.ok();
     Ok(())
 }

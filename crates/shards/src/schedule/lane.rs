@@ -39,14 +39,23 @@ impl Work {
 }
 
 pub(crate) struct Job {
-    pub(crate) work: Work,
-    pub(crate) needs: SliceSet,
+    work: Work,
+    needs: SliceSet,
     /// How often it has given way to a suspended holder since it last ran.
-    pub(crate) setbacks: u32,
-    pub(crate) connection: Option<oneshot::Sender<Box<Session>>>,
+    setbacks: u32,
+    /// Where its session goes back to.
+    connection: Option<oneshot::Sender<Box<Session>>>,
 }
 
 impl Job {
+    pub(crate) fn new(
+        work: Work,
+        needs: SliceSet,
+        connection: Option<oneshot::Sender<Box<Session>>>,
+    ) -> Self {
+        Self { work, needs, setbacks: 0, connection }
+    }
+
     /// How long it may keep slices while it waits behind a suspended holder. This starts at nothing, and
     /// grows only as successive holders get in its way, so that a stream of slow scripts cannot starve it.
     fn patience(&self) -> Duration {
@@ -66,8 +75,14 @@ impl Lane {
     }
 }
 
+/// Sends a job to the owner of the first slice that it needs.
+pub(crate) fn submit(shard: &Rc<Shard>, job: Job) {
+    let slice = job.work.tenant().router.first_of(job.needs);
+    forward(shard, job, slice);
+}
+
 /// Sends a job to the owner of `slice`.
-pub(crate) fn forward(shard: &Rc<Shard>, job: Job, slice: usize) {
+fn forward(shard: &Rc<Shard>, job: Job, slice: usize) {
     job.work.tenant().slices[slice].lock.job_queued();
     if slice == shard.index() {
         enqueue(shard, job);
@@ -169,10 +184,7 @@ async fn gather(executor: &mut Executor, tenant: &Tenant, own: usize, job: &Job)
 
 fn pass_on(shard: &Rc<Shard>, job: Job, step: Step, unwoken: &Cell<SliceSet>) {
     match (step, job.work, job.connection) {
-        (Step::Needs(needs), work, connection) => {
-            let slice = work.tenant().router.first_of(needs);
-            forward(shard, Job { work, needs, setbacks: 0, connection }, slice);
-        }
+        (Step::Needs(needs), work, connection) => submit(shard, Job::new(work, needs, connection)),
         (_, Work::Requests(session), Some(connection)) => match session.caller.home {
             home if home == shard.index() => _ = connection.send(session),
             home => {
@@ -181,20 +193,12 @@ fn pass_on(shard: &Rc<Shard>, job: Job, step: Step, unwoken: &Cell<SliceSet>) {
             }
         },
         (Step::Paused, Work::Sweep(tenant, slice), _) => {
-            let needs = SliceSet::only(slice);
-            forward(
-                shard,
-                Job { work: Work::Sweep(tenant, slice), needs, setbacks: 0, connection: None },
-                slice,
-            );
+            submit(shard, Job::new(Work::Sweep(tenant, slice), SliceSet::only(slice), None));
         }
         (Step::Paused, work @ Work::Errand(..), _) => {
-            forward(shard, Job { work, needs: job.needs, setbacks: 0, connection: None }, shard.index());
+            forward(shard, Job::new(work, job.needs, None), shard.index());
         }
-        (_, work, _) => {
-            if let Work::Sweep(tenant, slice) = work {
-                tenant.slices[slice].end_sweep();
-            }
-        }
+        (_, Work::Sweep(tenant, slice), _) => tenant.slices[slice].end_sweep(),
+        _ => {}
     }
 }

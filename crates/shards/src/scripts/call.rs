@@ -13,6 +13,7 @@ use resp::number::parse_i64;
 use scripting::{Digest, Ending, Program, Registered, ScriptFlags, Usage, Vm};
 
 use super::host::{ScriptHost, Task};
+use crate::clock::Moment;
 use crate::executor::{Context, Executor, Halt, Outcome};
 use crate::role::READ_ONLY;
 use crate::session::Caller;
@@ -184,21 +185,7 @@ impl Executor {
         has_room: bool,
         out: &mut RespWriter,
     ) -> Outcome {
-        let may_write = !code.flags.contains(ScriptFlags::NO_WRITES);
-        let needs_room = !has_room && !code.flags.contains(ScriptFlags::ALLOW_OOM);
-        if code.flags.contains(ScriptFlags::DECLARED) && may_write {
-            if call.is_read_only {
-                return Err("ERR Can not execute a script with write flag using *_ro command.".into());
-            }
-            match self.view.write_refusal().filter(|_| !self.is_following) {
-                Some(READ_ONLY) => Err("READONLY Can not run script with write flag on readonly replica")?,
-                Some(refusal) => Err(refusal)?,
-                None => {}
-            }
-            if needs_room {
-                return Err(self.out_of_memory().into());
-            }
-        }
+        self.check_flags(code.flags, call, has_room)?;
         if code.own_state.is_some() {
             self.hold(self.db.router().all())?;
         } else if code.usage.is_spreading(self.turn.now().nanos) {
@@ -208,42 +195,25 @@ impl Executor {
         self.advance_clock();
         self.collect_events();
         let (savepoint, outbox_len, database) = (self.db.savepoint(), self.outbox.len(), self.db.database());
-        let (shard, reply_start, first_effect) = (self.shard.clone(), out.len(), self.db.effects_size().0);
+        let (reply_start, first_effect) = (out.len(), self.db.effects_size().0);
 
         let mut lent = code.own_state.is_none().then(|| self.borrow_state());
         let mut own = code.own_state.map(|state| self.take_kept_state(state));
         let vm = lent.as_mut().map(|lent| &mut lent.vm).or(own.as_mut()).expect("it has one or the other");
-        let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
-        (host.declared, host.has_room) = (call.keys, has_room);
-        host.is_read_only = call.is_read_only || !may_write;
-        host.suspect |=
-            if host.is_read_only { WRITE | REPLICATES } else { NONE } | if needs_room { GROWS } else { NONE };
-        let options = host.options();
-        let result = if host.is_traced() {
-            host.traced(|host| vm.run(code.program, call.keys, call.args, options, host, out))
-        } else {
-            vm.run(code.program, call.keys, call.args, options, &mut host, out)
-        };
-        host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
-        let is_repeatable = host.is_repeatable();
-        let mut outcome = host.finish(result);
+        let (mut outcome, is_repeatable) = self.run_in(vm, caller, code, call, has_room, out);
+        if let Some(lent) = lent {
+            self.return_state(lent);
+        }
         if let Some(vm) = &own
-            && matches!(outcome, Ok(()) | Err(Halt::Raised(_)))
-            && let Err(refusal) = self.check_lua_memory(vm.heap_bytes(), vm.heap_bytes())
+            && let Err(refusal) = self.check_own_state(vm, &outcome)
         {
             out.truncate(reply_start);
             outcome = Err(refusal);
         }
-        // Its Lua state is kept or dropped right here, so a refusal cannot be left to the commit.
-        if code.own_state.is_some()
-            && self.db.has_own_changes()
-            && let Err(refusal) = self.reserve_effects()
-        {
-            outcome = Err(refusal);
-        }
 
+        let returned_error = out.as_bytes()[reply_start..].strip_prefix(b"-");
         let ending = match &outcome {
-            Ok(()) if out.as_bytes().get(reply_start) != Some(&b'-') => Ending::Returned,
+            Ok(()) if returned_error.is_none() => Ending::Returned,
             Ok(()) | Err(Halt::Error(_) | Halt::Raised(_)) => Ending::Failed,
             Err(Halt::Killed(_)) => Ending::Killed,
             Err(Halt::Needs(_) | Halt::Refused(_)) => Ending::Rerun,
@@ -252,46 +222,102 @@ impl Executor {
             code.flags.contains(ScriptFlags::ATOMIC) || self.view.settings.script_rollback_on_error;
         // An error that a script chooses to return is its answer, and not a failure to undo.
         let is_undone = outcome.is_err() && (is_atomic || ending != Ending::Failed);
-        if let Some(lent) = lent {
-            self.return_state(lent);
-        }
         match code.own_state {
             Some(state) if !is_undone => self.keep_state(state, own),
-            Some(_) => shard.engine().dispose(own),
+            Some(_) => self.shard.engine().dispose(own),
             None => {}
         }
         if is_undone {
             self.db.rollback_to(savepoint);
             self.outbox.truncate(outbox_len);
-        } else if outcome.is_ok() && ending == Ending::Failed {
-            self.local.stats.count_error(&out.as_bytes()[reply_start + 1..]);
-            if let Ok(index) = shard.engine().catalog().identify(call.words) {
-                self.local.stats.tally(index, Tally::Failed, 1);
-            }
+        } else if let (Ok(()), Some(line)) = (&outcome, returned_error) {
+            self.count_returned_error(call, line);
         }
         self.db.select(database);
         if is_repeatable && outcome.is_ok() {
             self.offer_call(call.words, first_effect);
         }
-        let now = self.turn.read_clock();
-        code.usage.record(
-            shard.index(),
-            now.nanos,
-            now.nanos_since(started),
-            ending,
-            self.db.touched().has_several(),
-        );
-        self.local
-            .stats
-            .add(if ending == Ending::Rerun { Counter::ScriptReruns } else { Counter::ScriptCalls }, 1);
-        self.local.stats.add(Counter::ScriptNanos, now.nanos_since(started));
+        self.count_run(code.usage, started, ending);
+        outcome
+    }
+
+    /// Code that declares its flags, and may write, is refused before it starts if its writes would be.
+    #[inline]
+    fn check_flags(&self, flags: ScriptFlags, call: &Call<'_>, has_room: bool) -> Outcome {
+        if !flags.contains(ScriptFlags::DECLARED) || flags.contains(ScriptFlags::NO_WRITES) {
+            return Ok(());
+        }
+        let refusal = match self.view.write_refusal().filter(|_| !self.is_following) {
+            _ if call.is_read_only => "ERR Can not execute a script with write flag using *_ro command.",
+            Some(READ_ONLY) => "READONLY Can not run script with write flag on readonly replica",
+            Some(refusal) => refusal,
+            None if has_room || flags.contains(ScriptFlags::ALLOW_OOM) => return Ok(()),
+            None => self.out_of_memory(),
+        };
+        Err(refusal.into())
+    }
+
+    /// Also returns whether replicas could repeat the run.
+    #[inline]
+    fn run_in(
+        &mut self,
+        vm: &mut Vm,
+        caller: &mut Caller,
+        code: &Code<'_>,
+        call: &Call<'_>,
+        has_room: bool,
+        out: &mut RespWriter,
+    ) -> (Outcome, bool) {
+        let (shard, reply_start) = (self.shard.clone(), out.len());
+        let mut host = ScriptHost::new(self, caller, shard.engine().catalog(), Task::Call(code.program));
+        (host.declared, host.has_room) = (call.keys, has_room);
+        if call.is_read_only || code.flags.contains(ScriptFlags::NO_WRITES) {
+            host.is_read_only = true;
+            host.suspect |= WRITE | REPLICATES;
+        }
+        if !has_room && !code.flags.contains(ScriptFlags::ALLOW_OOM) {
+            host.suspect |= GROWS;
+        }
+        let options = host.options();
+        let result = if host.is_traced() {
+            host.traced(|host| vm.run(code.program, call.keys, call.args, options, host, out))
+        } else {
+            vm.run(code.program, call.keys, call.args, options, &mut host, out)
+        };
+        host.count_caught_error(&result, &out.as_bytes()[reply_start..]);
+        let is_repeatable = host.is_repeatable();
+        (host.finish(result), is_repeatable)
+    }
+
+    /// A library's own Lua state is kept or dropped as its call ends, so no refusal can be left to the commit.
+    fn check_own_state(&mut self, vm: &Vm, outcome: &Outcome) -> Outcome {
+        if matches!(outcome, Ok(()) | Err(Halt::Raised(_))) {
+            self.check_lua_memory(vm.heap_bytes(), vm.heap_bytes())?;
+        }
+        if self.db.has_own_changes() { self.reserve_effects() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn count_returned_error(&self, call: &Call<'_>, line: &[u8]) {
+        self.local.stats.count_error(line);
+        if let Ok(index) = self.shard.engine().catalog().identify(call.words) {
+            self.local.stats.tally(index, Tally::Failed, 1);
+        }
+    }
+
+    #[inline]
+    fn count_run(&self, usage: &Usage, started: Moment, ending: Ending) {
+        let (now, stats) = (self.turn.read_clock(), &self.local.stats);
+        let nanos = now.nanos_since(started);
+        usage.record(self.shard.index(), now.nanos, nanos, ending, self.db.touched().has_several());
+        stats.add(if ending == Ending::Rerun { Counter::ScriptReruns } else { Counter::ScriptCalls }, 1);
+        stats.add(Counter::ScriptNanos, nanos);
         match ending {
-            Ending::Rerun => code.usage.mark_spreading((now + MARK_LIFETIME).nanos),
-            Ending::Killed => self.local.stats.add(Counter::ScriptKills, 1),
-            Ending::Failed => self.local.stats.add(Counter::ScriptErrors, 1),
+            Ending::Rerun => usage.mark_spreading((now + MARK_LIFETIME).nanos),
+            Ending::Killed => stats.add(Counter::ScriptKills, 1),
+            Ending::Failed => stats.add(Counter::ScriptErrors, 1),
             Ending::Returned => {}
         }
-        outcome
     }
 
     /// Scripts use `TIME` to make unique members, which works on Redis because no script there takes under a
