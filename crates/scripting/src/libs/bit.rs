@@ -1,6 +1,6 @@
 //! The `bit` library: operations on 32-bit integers, with signed results.
 
-use crate::lua::{Frame, Index, Raise, natives};
+use crate::lua::{Callee, Frame, Index, Raise, natives, to_bits};
 
 pub(super) fn open(frame: &mut Frame) -> Result<(), Raise> {
     frame.set_functions(natives![
@@ -16,14 +16,20 @@ pub(super) fn open(frame: &mut Frame) -> Result<(), Raise> {
         "ror" => |frame| shift(frame, u32::rotate_right),
         "bswap" => |frame| unary(frame, u32::swap_bytes),
         "tohex" => to_hex,
-    ])
+    ])?;
+    frame.set_shortcuts(&[
+        ("band", Callee::And),
+        ("bor", Callee::Or),
+        ("bxor", Callee::ExclusiveOr),
+        ("lshift", Callee::ShiftLeft),
+        ("rshift", Callee::ShiftRight),
+    ]);
+    Ok(())
 }
 
 #[inline]
 fn check_bits(frame: &mut Frame, position: Index) -> Result<u32, Raise> {
-    // In a sum with 1.5 * 2^52 the last bit is worth one, so the low bits are the rounded integer.
-    const ALIGNER: f64 = (3_u64 << 51) as f64;
-    frame.check_number(position).map(|number| (number + ALIGNER).to_bits() as u32)
+    frame.check_number(position).map(to_bits)
 }
 
 #[inline]

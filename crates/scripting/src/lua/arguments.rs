@@ -20,6 +20,14 @@ pub(crate) fn to_unsigned(number: f64) -> u64 {
     }
 }
 
+/// The low 32 bits of the nearest integer, as the `bit` library takes them.
+#[inline]
+pub(crate) fn to_bits(number: f64) -> u32 {
+    // In a sum with 1.5 * 2^52 the last bit is worth one.
+    const ALIGNER: f64 = (3_u64 << 51) as f64;
+    (number + ALIGNER).to_bits() as u32
+}
+
 impl<'a> Frame<'a> {
     /// "bad argument #1 to 'name' (message)".
     #[cold]

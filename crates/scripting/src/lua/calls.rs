@@ -179,6 +179,14 @@ impl Frame<'_> {
         self.call_with(args, results, self.thread().error_handler)
     }
 
+    /// Whether a function, called with copies of two values, returns something true.
+    #[inline(always)]
+    pub(crate) fn holds_for(&mut self, function: Index, left: Index, right: Index) -> Result<bool, Raise> {
+        self.push_slots([function, left, right].map(|index| self.slot(index)));
+        self.call(2, 1)?;
+        Ok(self.pop_slot().is_true())
+    }
+
     /// Like [`Frame::call`], but catches an error, and then returns false and leaves its value, as
     /// changed by the function at `handler`. With no `results`, all are kept.
     #[inline]
@@ -208,7 +216,7 @@ impl Frame<'_> {
 
     fn less_than_by_metamethod(&mut self, left: Index, right: Index) -> Result<bool, Raise> {
         let (mut less, operands) = (false, [self.slot(left), self.slot(right)]);
-        operands.into_iter().for_each(|operand| self.push_slot(operand));
+        self.push_slots(operands);
         let compare = |thread: *mut Thread| {
             // SAFETY: both operands were just pushed.
             less = unsafe { ffi::lua_lessthan(thread.cast(), -2, -1) != 0 };

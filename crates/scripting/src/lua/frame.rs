@@ -211,14 +211,19 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub(super) fn push_slot(&mut self, slot: Slot) {
-        // SAFETY: there is room for one more below `stack_last`, or after growing.
+        self.push_slots([slot]);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_slots<const N: usize>(&mut self, slots: [Slot; N]) {
+        // SAFETY: there is room for them below `stack_last`, or after growing.
         unsafe {
-            if (*self.thread).top >= (*self.thread).stack_last {
-                sys::luaD_growstack(self.thread, 1);
+            if (*self.thread).top.wrapping_add(N - 1) >= (*self.thread).stack_last {
+                sys::luaD_growstack(self.thread, N as i32);
             }
             let top = (*self.thread).top;
-            *top = slot;
-            (*self.thread).top = top.add(1);
+            slots.into_iter().enumerate().for_each(|(offset, slot)| *top.add(offset) = slot);
+            (*self.thread).top = top.add(N);
         }
     }
 

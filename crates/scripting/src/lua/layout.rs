@@ -163,8 +163,34 @@ impl Heap {
         unsafe {
             let len = (*table).array_len;
             let is_full = (*table).array_place(len.into()).is_none_or(|last| !(*last).is_nil());
-            (if is_full && !(*table).has_nodes() { len } else { sys::moonshard_length(self.thread, table) })
-                as usize
+            match (is_full, (*table).has_nodes()) {
+                (true, false) => len as usize,
+                (true, true) => sys::moonshard_length(self.thread, table) as usize,
+                (false, _) => self.length_within_array(table),
+            }
+        }
+    }
+
+    /// Lua bisects the array, and each step waits for the last. But a table that grows or shrinks has a length
+    /// next to the last one, and all the steps that would lead there can be checked at once.
+    #[inline(never)]
+    fn length_within_array(self, table: *mut Table) -> usize {
+        // SAFETY: the table is live, and each place is within its array.
+        unsafe {
+            let has_item =
+                |position| (*table).array_place(position as i64).is_some_and(|item| !(*item).is_nil());
+            let (last, slots) = ((*self.context).last_length, (*table).array_len as usize);
+            let guess =
+                if has_item(last + 1) { last + 1 } else { last - usize::from(last > 0 && !has_item(last)) };
+            let leads_to_guess = |level: u32| {
+                let middle = (guess >> level | 1) << level;
+                (*(*table).array.add(middle - 1)).is_nil() == (middle > guess)
+            };
+            let is_right =
+                slots.is_power_of_two() && guess < slots && (0..slots.trailing_zeros()).all(leads_to_guess);
+            let length = if is_right { guess } else { sys::moonshard_length(self.thread, table) as usize };
+            (*self.context).last_length = length;
+            length
         }
     }
 

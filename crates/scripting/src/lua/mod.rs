@@ -31,7 +31,7 @@ mod sys;
 mod tables;
 mod text;
 
-pub(crate) use arguments::{to_integer, to_unsigned, up_to_zero};
+pub(crate) use arguments::{to_bits, to_integer, to_unsigned, up_to_zero};
 pub(crate) use calls::{Native, Raise, natives};
 pub(crate) use frame::{Frame, Index, Value};
 pub(crate) use inspect::Activation;

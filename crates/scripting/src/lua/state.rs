@@ -45,6 +45,8 @@ pub(super) struct Context {
     /// The `string` library, in which a string's methods are found.
     pub string_methods: *mut Table,
     pub inputs: Inputs,
+    /// What `#` last gave for a table whose array was not full.
+    pub last_length: usize,
     pub session: Session,
     pub joined: [u8; MAX_JOINED_BYTES],
 }
@@ -98,6 +100,7 @@ impl State {
             },
             region: Region::new(),
             interner: Interner::default(),
+            last_length: 0,
             host: None,
             ending: None,
             free_of_charge_bytes: 0,

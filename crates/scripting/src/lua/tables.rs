@@ -206,8 +206,7 @@ impl Frame<'_> {
         let Some([key, value]) = self.heap().next_entry(self.table(table), &mut cursor.0) else {
             return false;
         };
-        self.push_slot(key);
-        self.push_slot(value);
+        self.push_slots([key, value]);
         true
     }
 

@@ -51,3 +51,13 @@ for round = 1, 600 do
   agree('foreachi', change, items, function(key, value) return value > 25 and key or nil end)
 end
 assert(refused > 20, 'too few orders are refused')
+
+-- `#` starts from the last length that it gave, which must not change which hole it finds.
+for _ = 1, 100 do
+  local list = {}
+  for i = 1, random(70) do list[i] = i end
+  for _ = 1, 40 do
+    list[pick{#list, #list + 1, random(70)}] = pick{false, true} or nil
+    assert(#list == stock.getn(list))
+  end
+end

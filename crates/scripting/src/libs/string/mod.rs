@@ -8,7 +8,7 @@ mod substitute;
 
 use super::buffer::{push_built, push_checked};
 use super::check_room;
-use crate::lua::{Frame, Raise, natives};
+use crate::lua::{Callee, Frame, Raise, natives};
 use crate::scan::PIECE_BYTES;
 
 pub(super) fn open(frame: &mut Frame) -> Result<(), Raise> {
@@ -25,6 +25,7 @@ pub(super) fn open(frame: &mut Frame) -> Result<(), Raise> {
         "sub" => sub,
         "upper" => |frame| convert(frame, u8::to_ascii_uppercase),
     ])?;
+    frame.set_shortcuts(&[("byte", Callee::Byte)]);
     frame.push_field(-1, "gmatch");
     frame.set_field(-2, "gfind")
 }

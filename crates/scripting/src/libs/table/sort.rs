@@ -39,20 +39,11 @@ struct Sorter<'f, 'a> {
 
 impl Sorter<'_, '_> {
     /// Compares two values on the stack, given by their distance from the top.
-    #[inline]
+    #[inline(always)]
     fn is_less(&mut self, left: Index, right: Index) -> Result<bool, Raise> {
         let frame = &mut *self.frame;
         frame.charge(COMPARISON_STEPS)?;
-        if !self.has_order {
-            return frame.less_than(left, right);
-        }
-        frame.push_copy(ORDER);
-        frame.push_copy(left - 1);
-        frame.push_copy(right - 2);
-        frame.call(2, 1)?;
-        let is_less = frame.is_true(-1);
-        frame.pop(1);
-        Ok(is_less)
+        if self.has_order { frame.holds_for(ORDER, left, right) } else { frame.less_than(left, right) }
     }
 
     #[inline]

@@ -5,7 +5,8 @@ use mlua::ffi;
 use super::operators::{plain_number, round_down};
 use crate::lua::frame::view;
 use crate::lua::heap::Heap;
-use crate::lua::sys::Slot;
+use crate::lua::sys::{LuaString, Slot};
+use crate::lua::{to_bits, to_integer};
 
 /// What kind of function a closure is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +23,12 @@ pub(crate) enum Callee {
     Sqrt,
     Min,
     Max,
+    And,
+    Or,
+    ExclusiveOr,
+    ShiftLeft,
+    ShiftRight,
+    Byte,
 }
 
 impl Callee {
@@ -41,8 +48,24 @@ impl Callee {
                 let (first, second) = (first.as_number()?, second.as_number()?);
                 if if self == Self::Min { second < first } else { second > first } { second } else { first }
             }
+            (Self::And, _) => on_bits(args, |left, right| left & right)?,
+            (Self::Or, _) => on_bits(args, |left, right| left | right)?,
+            (Self::ExclusiveOr, _) => on_bits(args, |left, right| left ^ right)?,
+            (Self::ShiftLeft, _) => on_bits(args, u32::wrapping_shl)?,
+            (Self::ShiftRight, _) => on_bits(args, u32::wrapping_shr)?,
+            (Self::Byte, [text, position]) => {
+                // SAFETY: the string is on the stack.
+                let text = unsafe { LuaString::bytes(text.as_object()?) };
+                (*text.get((to_integer(position.as_number()?) as usize).wrapping_sub(1))?).into()
+            }
             _ => return None,
         };
         Some(Slot::number(number))
     }
+}
+
+#[inline(always)]
+fn on_bits(args: &[Slot], operation: impl Fn(u32, u32) -> u32) -> Option<f64> {
+    let [left, right] = args else { return None };
+    Some((operation(to_bits(left.as_number()?), to_bits(right.as_number()?)) as i32).into())
 }
