@@ -29,6 +29,8 @@ const MAX_READ_AHEAD_BYTES: usize = 32 << 20;
 const MAX_UNSENT_BYTES: usize = 32 << 20;
 /// A larger buffer is given back when it empties.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
+/// About what the kernel copies in half a time slice. After this much, the thread's other work goes first.
+const BURST_BYTES: usize = 256 << 10;
 const SPARE_INPUTS: usize = 32;
 
 thread_local! {
@@ -48,6 +50,8 @@ struct Connection {
     stream: Stream,
     /// How much of the session's output has been written.
     sent: usize,
+    /// What it has read and written since it last let go of the thread.
+    burst_bytes: usize,
     has_input_ended: bool,
     /// Its place among `maxclients`.
     _place: Place,
@@ -67,7 +71,7 @@ pub(crate) fn open(
         session.out.error(NO_ROOM.as_bytes());
         session.caller.is_closing = true;
     }
-    Connection { server, stream: stream.adopt()?, sent: 0, has_input_ended: false, _place: place }
+    Connection { server, stream: stream.adopt()?, sent: 0, burst_bytes: 0, has_input_ended: false, _place: place }
         .spawn(shard, session);
     Ok(())
 }
@@ -153,6 +157,7 @@ impl Connection {
         shard: &Shard,
         session: &mut Session,
     ) -> Poll<io::Result<Next>> {
+        self.burst_bytes = 0;
         loop {
             if session.caller.client.is_killed() {
                 return Poll::Ready(Ok(Next::End));
@@ -168,6 +173,10 @@ impl Connection {
             self.flush(context, shard, session)?;
             if session.charge_buffers(shard) {
                 continue;
+            }
+            if self.burst_bytes >= BURST_BYTES {
+                shard.charge_transfer(&session.caller, self.burst_bytes);
+                return Poll::Ready(Ok(Next::WaitForTurn));
             }
             let unsent_bytes = session.out.len() - self.sent + usize::from(self.stream.holds_output());
             let is_backed_up = session.requests.backlog_bytes() >= MAX_READ_AHEAD_BYTES;
@@ -257,29 +266,30 @@ impl Connection {
         if session.requests.capacity() == 0 {
             session.requests = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
         }
-        pin!(self.stream.read_buf(session.requests.room())).poll(context).map_ok(|bytes| {
+        let mut input = (&mut self.stream).take(BURST_BYTES as u64);
+        pin!(input.read_buf(session.requests.room())).poll(context).map_ok(|bytes| {
+            self.burst_bytes += bytes;
             self.has_input_ended = bytes == 0;
             shard.count(session.caller.tenant(), Counter::BytesRead, bytes as u64);
         })
     }
 
-    /// Writes as much as the socket takes.
+    /// Writes as much as the socket takes, up to the end of the burst.
     fn flush(&mut self, context: &mut Context<'_>, shard: &Shard, session: &mut Session) -> io::Result<()> {
         let out = &mut session.out;
-        while self.sent < out.len() {
-            let Poll::Ready(bytes) =
-                Pin::new(&mut self.stream).poll_write(context, &out.as_bytes()[self.sent..])?
-            else {
-                break;
-            };
+        while self.sent < out.len() && self.burst_bytes < BURST_BYTES {
+            let piece = &out.as_bytes()[self.sent..out.len().min(self.sent + BURST_BYTES)];
+            let Poll::Ready(bytes) = Pin::new(&mut self.stream).poll_write(context, piece)? else { break };
+            self.burst_bytes += bytes;
             self.sent += bytes;
             shard.count(session.caller.tenant(), Counter::BytesWritten, bytes as u64);
         }
         if self.stream.holds_output() {
             _ = Pin::new(&mut self.stream).poll_flush(context)?;
         }
-        // Moving no more bytes than were sent keeps the total cost linear.
-        if self.sent > 0 && self.sent >= out.len() - self.sent {
+        // Moving no more bytes than were sent keeps the total cost linear. Much is moved only to make room.
+        let most_moved = if session.requests.is_empty() { self.sent.min(BURST_BYTES) } else { self.sent };
+        if self.sent > 0 && out.len() - self.sent <= most_moved {
             out.discard_front(std::mem::take(&mut self.sent));
             if session.requests.is_empty() {
                 out.shrink_to(KEPT_BUFFER_BYTES);

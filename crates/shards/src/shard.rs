@@ -17,7 +17,7 @@ use crate::executor::{Executor, Step};
 use crate::figures::Meters;
 use crate::local::Local;
 use crate::schedule::lane::{self, Job, Work};
-use crate::schedule::turns::Turns;
+use crate::schedule::turns::{self, Turns};
 use crate::session::{Caller, Session};
 use crate::stats::Counter;
 use crate::tenant::Tenant;
@@ -94,6 +94,11 @@ impl Shard {
         caller.ready_since = caller.ready_since.min(Moment::now());
         self.turns.wait(&self.local(&caller.tenant).account).await;
         caller.has_turn = true;
+    }
+
+    /// Has the caller's tenant pay for a burst of reads and writes.
+    pub fn charge_transfer(&self, caller: &Caller, bytes: usize) {
+        self.local(&caller.tenant).account.charge(turns::transfer_nanos(bytes));
     }
 
     /// Runs the session's ready requests, until none is left, or it has to wait or to be flushed.

@@ -31,6 +31,11 @@ thread_local! {
     static IDLE_SPELLS: Cell<u64> = const { Cell::new(0) };
 }
 
+#[inline]
+pub(crate) fn transfer_nanos(bytes: usize) -> u64 {
+    (bytes / BYTES_PER_NANO) as u64
+}
+
 /// A thread with nothing to do has no debts to collect.
 pub(crate) fn note_idle() {
     IDLE_SPELLS.set(IDLE_SPELLS.get() + 1);
@@ -98,7 +103,7 @@ impl Turns {
     #[inline]
     pub(crate) fn charge_round_trip(&self, account: impl FnOnce() -> Rc<Account>, reply_bytes: usize) {
         if self.shared_turns_left.get() > 0 {
-            account().charge(ROUND_TRIP_NANOS + (reply_bytes / BYTES_PER_NANO) as u64);
+            account().charge(ROUND_TRIP_NANOS + transfer_nanos(reply_bytes));
         }
     }
 
