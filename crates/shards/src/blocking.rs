@@ -17,11 +17,15 @@ use tokio::sync::oneshot;
 use crate::client::Client;
 use crate::executor::{Executor, Halt, check_reply_size};
 use crate::interest::{Interest, ReadyKey};
+use crate::quota::BufferCharge;
 use crate::session::Caller;
 use crate::table::{Action, Row};
 use crate::tenant::Tenant;
 
 static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
+
+/// A reply on its way to its connection, and the charge for it until that takes it over.
+type Answer = (RespWriter, BufferCharge);
 
 pub(crate) struct Waiter {
     pub(crate) ticket: u64,
@@ -33,7 +37,7 @@ pub(crate) struct Waiter {
     command: usize,
     args: Vec<Vec<u8>>,
     protocol: Protocol,
-    reply: Mutex<Option<oneshot::Sender<RespWriter>>>,
+    reply: Mutex<Option<oneshot::Sender<Answer>>>,
 }
 
 impl Waiter {
@@ -44,7 +48,7 @@ impl Waiter {
     }
 
     /// Gives the right to reply, to the first who asks.
-    fn claim(&self) -> Option<oneshot::Sender<RespWriter>> {
+    fn claim(&self) -> Option<oneshot::Sender<Answer>> {
         let reply = self.reply.lock().take()?;
         self.for_each_key(|interest, key| interest.remove_waiter(key, self));
         Some(reply)
@@ -58,7 +62,7 @@ impl Waiter {
             Some(error) => out.error(error.as_bytes()),
             None => out.null_array(),
         }
-        _ = reply.send(out);
+        _ = reply.send((out, BufferCharge::default()));
         true
     }
 }
@@ -131,11 +135,11 @@ impl Executor {
             let presence = presence;
             if let timeout_ms @ 1.. = presence.0.block.timeout_ms {
                 match tokio::time::timeout(Duration::from_millis(timeout_ms), &mut reply).await {
-                    Ok(reply) => return reply.unwrap_or_default(),
+                    Ok(reply) => return reply.unwrap_or_default().0,
                     Err(_) => presence.0.dismiss(None),
                 };
             }
-            reply.await.unwrap_or_default()
+            reply.await.unwrap_or_default().0
         }));
     }
 
@@ -173,7 +177,9 @@ impl Executor {
         out.allow(self.view.settings.max_reply_size);
         let mut result = handler(&mut self.db, &args, &mut out);
         self.db.end_command(&args);
-        if let Err(Halt::Refused(refusal)) = check_reply_size(&out).and_then(|()| self.reserve_record()) {
+        let charge = BufferCharge::new(&waiter.tenant.buffers);
+        let admitted = check_reply_size(&out).and_then(|()| self.charge_reply(&charge, out.len()));
+        if let Err(Halt::Refused(refusal)) = admitted.and_then(|()| self.reserve_record()) {
             self.db.rollback_to(Savepoint::default());
             out.truncate(0);
             result = Err(refusal);
@@ -185,6 +191,6 @@ impl Executor {
         }
         self.commit_only(more);
         self.append_records();
-        _ = reply.send(out);
+        _ = reply.send((out, charge));
     }
 }

@@ -90,6 +90,20 @@ fn whatever_connections_hold_counts_and_the_largest_is_closed() {
 }
 
 #[test]
+fn the_copies_that_one_write_gives_blocked_readers_count() {
+    let platform = Platform::start("shards = 1\n[tenants.a]\nmaxmemory-clients = '1mb'");
+    let (mut writer, mut readers) = (platform.log_in("a"), [(); 4].map(|()| platform.log_in("a")));
+    for (reader, count) in readers.iter_mut().zip(1..) {
+        reader.send("XREAD BLOCK 0 STREAMS log $");
+        writer.wait_for_figure("blocked_clients", count);
+    }
+    writer.run(&["EVAL \"redis.call('XADD', 'log', '*', 'text', string.rep('x', 400000))\" 0"]);
+    let replies = readers.map(|mut reader| reader.receive());
+    assert!(!replies[0].is_error());
+    assert_has(&replies[3].to_string(), "no room for this reply (maxmemory-clients)");
+}
+
+#[test]
 fn lua_memory_in_all_covers_libraries_and_running_scripts() {
     let platform = Platform::start("[tenants.a]\nlua-memory-total = '10mb'");
     let mut client = platform.log_in("a");

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use resp::Reply;
 
 use super::{Charge, Quota};
+use crate::executor::{Executor, Halt, Outcome};
 use crate::session::{Caller, Session};
 use crate::shard::Shard;
 use crate::tenant::Tenant;
@@ -18,6 +19,7 @@ const MAX_BYTES_BEFORE_LOGIN: usize = 512 << 10;
 const MAX_LOBBY_BYTES: usize = 16 << 20;
 const TOO_MUCH: &[u8] =
     b"OOM the tenant's connections hold too much (maxmemory-clients), so this one is closed";
+const NO_ROOM: &str = "OOM the tenant's connections have no room for this reply (maxmemory-clients)";
 /// More is slow to free, so another thread does it.
 const QUICK_TO_FREE_BYTES: usize = 64 << 10;
 
@@ -85,6 +87,18 @@ impl Tenant {
             );
         }
         surplus
+    }
+}
+
+impl Executor {
+    /// Charges for a blocked client's reply as it is made, since one write may give each of many a copy.
+    pub(crate) fn charge_reply(&self, charge: &BufferCharge, bytes: usize) -> Outcome {
+        let limit_bytes = self.view.settings.maxmemory_clients;
+        if charge.set(bytes) && limit_bytes != 0 && self.local.tenant.buffer_bytes() > limit_bytes {
+            charge.set(0);
+            return Err(Halt::Refused(self.over(Quota::Buffers, NO_ROOM).into()));
+        }
+        Ok(())
     }
 }
 
