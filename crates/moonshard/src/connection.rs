@@ -71,8 +71,15 @@ pub(crate) fn open(
         session.out.error(NO_ROOM.as_bytes());
         session.caller.is_closing = true;
     }
-    Connection { server, stream: stream.adopt()?, sent: 0, burst_bytes: 0, has_input_ended: false, _place: place }
-        .spawn(shard, session);
+    Connection {
+        server,
+        stream: stream.adopt()?,
+        sent: 0,
+        burst_bytes: 0,
+        has_input_ended: false,
+        _place: place,
+    }
+    .spawn(shard, session);
     Ok(())
 }
 

@@ -13,12 +13,13 @@ use tokio::task::JoinSet;
 
 use crate::config::{Config, ConfigError};
 use crate::drain::Phase;
-use crate::listener::{self, Doorman};
+use crate::listener::Doorman;
 use crate::metrics::Metrics;
 use crate::persistence::Persistence;
 use crate::replicating::Replication;
 use crate::server::Server;
 use crate::tenancy::Plan;
+use crate::transport;
 use crate::{admin, http};
 
 #[derive(Debug, thiserror::Error)]
@@ -81,12 +82,12 @@ impl Daemon {
         // Only now is it known that every user has a password, if one is needed.
         let mut listeners = Vec::new();
         for address in config.bind.clone() {
-            listeners.push(("listening", listener::bind(address, &mut config.port, "port")?));
+            listeners.push(("listening", transport::bind(address, &mut config.port, "port")?));
             if let Some(port) = &mut config.tls.port {
-                listeners.push(("TLS", listener::bind(address, port, "tls-port")?));
+                listeners.push(("TLS", transport::bind(address, port, "tls-port")?));
             }
         }
-        let http_listener = listener::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
+        let http_listener = transport::bind(config.metrics_bind, &mut config.metrics_port, "metrics-port")?;
         server.set_config(config.clone());
         server.replication.start(&server);
         persistence.await_quick_loads();

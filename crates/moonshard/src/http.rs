@@ -13,9 +13,9 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::drain::Phase;
-use crate::listener;
 use crate::metrics::Metrics;
 use crate::server::Server;
+use crate::transport;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
@@ -24,7 +24,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, server: Arc<Server>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let (stream, metrics) = (listener::accept(&listener).await, metrics.clone());
+        let (stream, metrics) = (transport::accept(&listener).await, metrics.clone());
         let server = server.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {

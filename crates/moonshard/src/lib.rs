@@ -8,7 +8,7 @@
 //! | `allocator`, `logging`, `rounds`, `state_file` | The heap, the log, periodic work and small files |
 //! | `tenancy` | Which tenants and users there are, and changes to them |
 //! | `listener`, `connection`, `login`, `failed_logins` | Sockets, and who is at the other end |
-//! | `transport` | TLS and the PROXY protocol |
+//! | `transport` | Listening sockets, TLS and the PROXY protocol |
 //! | `admin` | The commands about connections and the server |
 //! | `persistence` | Loading, journals and snapshots, for each tenant |
 //! | `replicating` | Roles, streams and links, for each tenant |

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use shards::access::{Profile, User};
 use shards::{NamedScript, Pool};
 
+use super::door::Door;
 use super::plan::Tenants;
 use super::roster::Member;
 use super::{Origin, Plan, lifecycle, store};
 use crate::config::{Config, ConfigError, UserEntry, check_fixed};
-use crate::listener::Door;
 use crate::server::Server;
 use crate::{logging, script_files};
 
@@ -162,7 +162,7 @@ impl Server {
             }
             let old_port = member.and_then(|member| member.door.as_ref()).map(|door| door.asked_port);
             let open = |port| {
-                self.doorman().prepare_door(&base.bind, port).map_err(|problem| error(problem.to_string()))
+                Door::bind(self.doorman(), &base.bind, port).map_err(|problem| error(problem.to_string()))
             };
             let keeps_door = old_port == entry.port || matches!(reach, Reach::Rehearsal);
             let door = if keeps_door { None } else { Some(entry.port.map(open).transpose()?) };
@@ -205,7 +205,7 @@ impl Server {
             }
             if let Some(door) = &mut member.door {
                 roster.ports.insert(door.port, name.into());
-                self.doorman().open_door(door, name);
+                door.open(self.doorman(), name);
             }
         }
     }

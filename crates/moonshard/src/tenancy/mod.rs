@@ -4,7 +4,8 @@
 //! is a change to the plan, which is checked whole, stored, and only then applied to the [`Roster`].
 
 mod apply;
-pub mod lifecycle;
+pub mod door;
+pub(crate) mod lifecycle;
 mod manage;
 mod mirror;
 mod plan;

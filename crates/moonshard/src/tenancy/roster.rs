@@ -6,9 +6,9 @@ use std::sync::Arc;
 use shards::Tenant;
 use shards::access::{PasswordHash, User};
 
+use super::door::Door;
 use super::{DEFAULT, Origin};
 use crate::config::Config;
-use crate::listener::Door;
 
 pub(crate) struct Member {
     pub(crate) tenant: Arc<Tenant>,

@@ -1,5 +1,7 @@
 //! What lies between a socket and RESP: a PROXY header, then TLS, each if the settings ask for it.
 
+mod handshakes;
+mod ports;
 mod proxy;
 mod stream;
 pub(crate) mod tls;
@@ -7,6 +9,8 @@ pub(crate) mod tls;
 use std::io;
 use std::net::SocketAddr;
 
+pub(crate) use handshakes::{Handshakes, Unfinished};
+pub(crate) use ports::{accept, bind};
 pub(crate) use stream::Stream;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -23,7 +27,7 @@ impl Preamble {
     }
 
     /// `peer` becomes the client that a proxy speaks for, even if TLS then fails.
-    pub(crate) async fn read(self, mut socket: TcpStream, peer: &mut SocketAddr) -> io::Result<Stream> {
+    async fn read(self, mut socket: TcpStream, peer: &mut SocketAddr) -> io::Result<Stream> {
         if self.has_proxy_header {
             *peer = proxy::read_source(&mut socket).await?.unwrap_or(*peer);
         }
