@@ -2,6 +2,7 @@
 
 use crate::db::Db;
 use crate::record::Record;
+use crate::table::Table;
 
 impl Db {
     /// Fixes the instant of a snapshot. Needs every slice, and no uncommitted changes. Each slice must be
@@ -21,11 +22,18 @@ impl Db {
         slice.flushed.iter_mut().chain(&mut slice.tables).find_map(|table| table.take_captured(count))
     }
 
-    /// What was flushed during a snapshot, and has since been walked. It may be slow to free.
-    pub fn take_walked_tables(&mut self, slice: usize) -> Option<impl Send + use<>> {
+    /// Whether the snapshot keeps more flushed data alive in a slice than the slice has now.
+    pub fn is_snapshot_outdated(&self, slice: usize) -> bool {
+        let slice = self.slice(slice);
+        slice.flushed.iter().map(Table::memory_bytes).sum::<usize>() > slice.memory_bytes()
+    }
+
+    /// What was flushed during a snapshot, once it has been walked or the snapshot is given up. It may be
+    /// slow to free.
+    pub fn take_flushed_tables(&mut self, slice: usize, is_given_up: bool) -> Option<impl Send + use<>> {
         let flushed = &mut self.slice_mut(slice).flushed;
-        let is_walked = !flushed.is_empty() && flushed.iter().all(|table| !table.is_captured());
-        is_walked.then(|| std::mem::take(flushed))
+        let is_needless = is_given_up || !flushed.iter().any(Table::is_captured);
+        (is_needless && !flushed.is_empty()).then(|| std::mem::take(flushed))
     }
 }
 
@@ -79,6 +87,18 @@ mod tests {
     }
 
     #[test]
+    fn a_snapshot_that_is_given_up_after_a_flush_ends_at_once() {
+        let mut db = db_with(Policy::NoEviction);
+        fill(&mut db, 0..KEYS, Ttl::Clear);
+        db.begin_snapshot();
+        assert!(!db.is_snapshot_outdated(0));
+        db.flush(0);
+        fill(&mut db, 0..KEYS / 2, Ttl::Clear);
+        assert!(db.is_snapshot_outdated(0) && db.take_flushed_tables(0, false).is_none());
+        assert!(db.take_flushed_tables(0, true).is_some() && db.walk_snapshot(0, 1).is_none());
+    }
+
+    #[test]
     fn a_snapshot_is_exact_whatever_changes_meanwhile() {
         let (mut db, mut rng) = (db_with(Policy::NoEviction), Rng::with_seed(6));
         for round in 0..25 {
@@ -98,7 +118,7 @@ mod tests {
                     }
                     None => unfinished.retain(|&other| other != slice),
                 }
-                db.take_walked_tables(slice);
+                db.take_flushed_tables(slice, false);
             }
             assert!(seen == expected, "round {round}");
             assert!(db.slices.iter().flatten().all(|slice| slice.flushed.is_empty()));

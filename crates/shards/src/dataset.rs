@@ -42,18 +42,25 @@ pub struct Snapshot {
     engine: Arc<Engine>,
     tenant: Arc<Tenant>,
     /// One step is always under way in each unfinished slice, which is all that is ever queued.
-    steps: VecDeque<Sent<Option<Batch>>>,
+    steps: VecDeque<Sent<(Option<Batch>, bool)>>,
+    is_outdated: bool,
+    is_given_up: bool,
 }
 
 impl Snapshot {
+    /// Whether most of some slice has been flushed since. That memory is held until the snapshot ends.
+    pub fn is_outdated(&self) -> bool {
+        self.is_outdated
+    }
+
     fn step(&mut self, slices: SliceSet) {
-        let slice = slices.lowest().expect("a step is in one slice");
+        let (slice, is_given_up) = (slices.lowest().expect("a step is in one slice"), self.is_given_up);
         let step = move |executor: &mut Executor| {
             let batch = executor.db.walk_snapshot(slice, RECORDS_PER_STEP);
-            if let Some(tables) = executor.db.take_walked_tables(slice) {
+            if let Some(tables) = executor.db.take_flushed_tables(slice, is_given_up) {
                 executor.shard.engine().dispose(tables);
             }
-            batch
+            (batch, executor.db.is_snapshot_outdated(slice))
         };
         self.steps.push_back(self.engine.send(&self.tenant, slices, Box::new(step)));
     }
@@ -66,7 +73,9 @@ impl Iterator for Snapshot {
         loop {
             let sent = self.steps.pop_front()?;
             let slices = sent.1;
-            if let Some(batch) = self.engine.outcome(&self.tenant, sent) {
+            let (batch, is_outdated) = self.engine.outcome(&self.tenant, sent);
+            self.is_outdated |= is_outdated;
+            if let Some(batch) = batch {
                 self.step(slices);
                 return Some(batch);
             }
@@ -76,6 +85,7 @@ impl Iterator for Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
+        self.is_given_up = true;
         self.for_each(drop);
     }
 }
@@ -106,6 +116,8 @@ impl Engine {
             engine,
             tenant: tenant.clone(),
             steps: VecDeque::new(),
+            is_outdated: false,
+            is_given_up: false,
         };
         tenant.router.all().iter().for_each(|slice| snapshot.step(SliceSet::only(slice)));
         snapshot

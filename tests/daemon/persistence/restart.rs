@@ -156,6 +156,19 @@ fn the_journal_is_compacted_as_it_grows() {
 }
 
 #[test]
+fn a_flush_during_a_compaction_loses_nothing_that_follows_it() {
+    let mut daemon = Daemon::with_shards(2);
+    let mut client = daemon.connect();
+    expect(&mut client, &[(r#"EVAL "for i = 1, 30000 do redis.call('SET', i, i) end" 0"#, "nil")]);
+    expect(&mut client, &[("BGREWRITEAOF", "+Background append only file rewriting started")]);
+    expect(&mut client, &[("SET earlier 1", OK), ("FLUSHALL", OK), ("SET later 1", OK)]);
+    await_field(&mut client, "aof_rewrites", "1");
+    assert_eq!(field(&mut client, "aof_last_bgrewrite_status"), "ok");
+    daemon.restart(&[]);
+    expect(&mut daemon.connect(), &[("DBSIZE", ":1"), ("GET later", r#""1""#)]);
+}
+
+#[test]
 fn files_come_with_the_first_write_and_are_private_to_one_daemon() {
     let daemon = Daemon::start(&[]);
     let mut client = daemon.connect();

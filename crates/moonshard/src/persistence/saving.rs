@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use keyspace::Targets;
 use replication::FullCopy;
-use shards::Moment;
+use shards::{Moment, Snapshot};
 use tokio::sync::oneshot;
 
 use super::Store;
@@ -72,8 +72,11 @@ impl Store {
             let mut status = self.status();
             status.running = status.queued.take();
             let replicas = status.running.as_mut().map(|request| std::mem::take(&mut request.replicas));
+            let is_save =
+                status.running.as_ref().is_some_and(|request| request.purposes[Purpose::Save as usize]);
             drop(status);
-            let outcome = self.save(replicas.unwrap_or_default()).map_err(|error| error.to_string());
+            let outcome = if is_save { self.save(replicas.unwrap_or_default()) } else { self.compact() };
+            let outcome = outcome.map_err(|error| error.to_string());
             crate::allocator::release_own_pages();
             self.show_fault();
             let (mut status, duration) = (self.status(), Moment::now() - started);
@@ -98,8 +101,24 @@ impl Store {
         });
     }
 
+    /// Nobody needs a compaction to be of one given instant. So it starts again, once, if a flush outdates it.
+    fn compact(&self) -> io::Result<()> {
+        match self.save_unless(Vec::new(), Snapshot::is_outdated) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => self.save(Vec::new()),
+            outcome => outcome,
+        }
+    }
+
     /// Only while `work` is held.
     pub(super) fn save(&self, replicas: Vec<oneshot::Sender<FullCopy>>) -> io::Result<()> {
+        self.save_unless(replicas, |_| false)
+    }
+
+    fn save_unless(
+        &self,
+        replicas: Vec<oneshot::Sender<FullCopy>>,
+        is_useless: fn(&Snapshot) -> bool,
+    ) -> io::Result<()> {
         let go_on = || if self.is_called_off() { Err(io::Error::other("it was called off")) } else { Ok(()) };
         go_on()?;
         let journal = self.journal().expect("it is loaded");
@@ -119,7 +138,15 @@ impl Store {
         let mut snapshot = self.engine.snapshot(&self.tenant, on, off);
         let (code, [offset, stream_offset], changes) =
             (std::mem::take(&mut snapshot.code), snapshot.offsets, snapshot.changes);
-        let (database, batches) = (snapshot.stream_database, snapshot.map(|batch| go_on().map(|()| batch)));
+        let database = snapshot.stream_database;
+        let batches = std::iter::from_fn(move || {
+            let batch = snapshot.next()?;
+            Some(if is_useless(&snapshot) {
+                Err(io::ErrorKind::Interrupted.into())
+            } else {
+                go_on().map(|()| batch)
+            })
+        });
         let bytes = self.folder.save_for_replicas(&code, offset, database, batches)?;
         for replica in replicas {
             if let Ok((bytes, file)) = self.folder.open_snapshot() {
