@@ -13,7 +13,7 @@ use crate::server::{Product, Server};
 const COUNT: usize = 1_000_000;
 
 /// The Lua arguments that add item `i`, which is `n` when padded to twelve digits.
-const SHAPES: [(&str, &str); 11] = [
+const SHAPES: [(&str, &str); 15] = [
     ("counters with an expiry", "'SET', 'rate:' .. n, i % 100, 'EX', 3600"),
     ("locks with an expiry", "'SET', 'lock:' .. n, 'owner-0123456789a-' .. n, 'EX', 3600"),
     ("two-field hashes", "'HSET', 'tb:' .. n, 'tokens', i % 100, 'at', 1700000000000 + i"),
@@ -21,10 +21,14 @@ const SHAPES: [(&str, &str); 11] = [
     ("locks, long keys", "'SET', 'lock:tenant:42:resource:' .. n, 'owner-0123456789a-' .. n, 'EX', 3600"),
     ("two-field hashes of text", "'HSET', 'user:' .. i, 'name', 'n' .. i, 'mail', 'x@example'"),
     ("one list", "'RPUSH', 'k', 'job:' .. n"),
+    ("one list of integers", "'RPUSH', 'k', i"),
+    ("one list, 100 bytes each", "'RPUSH', 'k', string.rep('x', 88) .. n"),
     ("one set", "'SADD', 'k', 'member:' .. n"),
     ("one hash", "'HSET', 'k', 'field:' .. n, i"),
     ("one sorted set", "'ZADD', 'k', i, 'member:' .. n"),
+    ("one sorted set, scattered", "'ZADD', 'k', i * 7919 % 1000003, 'member:' .. n"),
     ("one stream", "'XADD', 'k', '*', 'event', 'added', 'id', n"),
+    ("one stream, 100 bytes each", "'XADD', 'k', '*', 'body', string.rep('x', 88) .. n"),
 ];
 
 pub fn run(filters: &[String]) {
@@ -48,8 +52,11 @@ pub fn run(filters: &[String]) {
     }
 }
 
-/// Allocators give memory back after a delay.
+/// A compaction holds some memory, and allocators give it back after a delay.
 fn settled_bytes(server: &Server) -> f64 {
-    sleep(Duration::from_millis(if server.info("used_memory_rss") < 20e6 { 200 } else { 2500 }));
+    while server.info("aof_rewrite_in_progress") != 0.0 {
+        sleep(Duration::from_millis(50));
+    }
+    sleep(Duration::from_millis(2500));
     server.info("used_memory_rss")
 }

@@ -6,45 +6,14 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
-use crate::element::span_of;
-use crate::record::size_class;
+use crate::element::Frame;
+use crate::run::Run;
+use crate::sizes::{resident_size, size_class};
 use crate::tallied::Part;
 
 /// What an `Arc` keeps before the buffer.
 const COUNTER_BYTES: usize = size_of::<usize>();
 const MIN_ALLOCATION_BYTES: usize = 256;
-
-/// Encoded elements that lie back to back, and their number.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Run<'a> {
-    pub(crate) bytes: &'a [u8],
-    pub(crate) len: usize,
-}
-
-impl Run<'_> {
-    /// Where the element at `index` starts, found from the nearer end.
-    #[inline]
-    fn offset(self, index: usize) -> usize {
-        let size = self.bytes.len();
-        if index <= self.len / 2 {
-            span_of(index, |distance| self.bytes[distance])
-        } else {
-            size - span_of(self.len - index, |distance| self.bytes[size - 1 - distance])
-        }
-    }
-
-    #[inline]
-    pub(crate) fn byte_range(self, range: Range<usize>) -> Range<usize> {
-        let start = self.offset(range.start);
-        let rest = Run { bytes: &self.bytes[start..], len: self.len - range.start };
-        start..start + rest.offset(range.len())
-    }
-
-    #[inline]
-    pub(crate) fn slice(self, range: Range<usize>) -> Self {
-        Self { len: range.len(), bytes: &self.bytes[self.byte_range(range)] }
-    }
-}
 
 /// How much one chunk may hold. An element that is larger has a chunk to itself.
 #[derive(Clone, Copy)]
@@ -82,13 +51,14 @@ impl Limit {
 pub(crate) struct Chunk {
     buffer: Arc<[u8]>,
     window: Range<usize>,
-    len: usize,
+    len: u32,
+    omitted: Option<Frame>,
 }
 
 impl Part for Chunk {
     #[inline]
     fn len(&self) -> usize {
-        self.len
+        self.len as usize
     }
 
     #[inline]
@@ -100,33 +70,23 @@ impl Part for Chunk {
 impl Chunk {
     /// A copy of `run`, with hardly any room to spare.
     pub(crate) fn new(run: Run<'_>) -> Self {
-        Self::assemble(&[run.bytes], run.len, 0, false)
-    }
-
-    fn assemble(parts: &[&[u8]], len: usize, allocation_bytes: usize, room_in_front: bool) -> Self {
-        let used: usize = parts.iter().map(|part| part.len()).sum();
-        let needed = used + COUNTER_BYTES;
-        // Allocators round up to size classes only so far, and by whole pages after that.
-        let needed = size_class(needed).min(needed.next_multiple_of(4096));
-        let capacity = needed.max(allocation_bytes) - COUNTER_BYTES;
-        let mut buffer: Arc<[u8]> = std::iter::repeat_n(0, capacity).collect();
-        let bytes = Arc::get_mut(&mut buffer).expect("the buffer is new");
-        let start = if room_in_front { capacity - used } else { 0 };
-        let end = parts.iter().fold(start, |offset, part| {
-            bytes[offset..offset + part.len()].copy_from_slice(part);
-            offset + part.len()
-        });
-        Self { buffer, window: start..end, len }
+        let (buffer, window) = window_on(&[run.bytes], 0, false);
+        Self { buffer, window, len: run.len as u32, omitted: run.omitted }
     }
 
     #[inline]
     pub(crate) fn run(&self) -> Run<'_> {
-        Run { bytes: &self.buffer[self.window.clone()], len: self.len }
+        Run { bytes: &self.buffer[self.window.clone()], len: self.len(), omitted: self.omitted }
     }
 
     #[inline]
     pub(crate) fn admits(&self, run: Run<'_>, limit: Limit) -> bool {
-        limit.allows(self.len + run.len, self.window.len() + run.bytes.len())
+        let bytes = if run.omitted == self.omitted {
+            self.window.len() + run.bytes.len()
+        } else {
+            self.run().framed_size() + run.framed_size()
+        };
+        limit.allows(self.len() + run.len, bytes)
     }
 
     /// Gives back the spare room, if that is worth a copy.
@@ -138,24 +98,37 @@ impl Chunk {
 
     #[inline]
     pub(crate) fn insert(&mut self, index: usize, new: Run<'_>, limit: Limit) {
+        if new.omitted != self.omitted {
+            return self.insert_unlike(index, new, limit);
+        }
         let offset = self.run().offset(index);
-        self.len += new.len;
+        self.len += new.len as u32;
         self.splice(offset..offset, new.bytes, limit);
     }
 
-    /// Exchanges one element for another, unless that would pass the limit. Returns what `keep` makes
-    /// of the old one.
+    /// Gives both runs their frames back.
+    #[cold]
+    fn insert_unlike(&mut self, index: usize, new: Run<'_>, limit: Limit) {
+        if self.omitted.is_some() {
+            *self = Self::new(Run::framed(&self.run().framed_bytes(), self.len()));
+        }
+        self.insert(index, Run::framed(&new.framed_bytes(), new.len), limit);
+    }
+
+    /// Exchanges one element for another, unless that would pass the limit or end its being bare. Returns
+    /// what `keep` makes of the old one.
     pub(crate) fn replace<T>(
         &mut self,
         index: usize,
-        new: &[u8],
+        new: Run<'_>,
         limit: Limit,
-        keep: impl FnOnce(&[u8]) -> T,
+        keep: impl FnOnce(Run<'_>) -> T,
     ) -> Option<T> {
+        let new = Some(new.like(self.run())).filter(|new| new.omitted == self.omitted)?.bytes;
         let old = self.run().byte_range(index..index + 1);
         // An oversized chunk is not reused, or a small element would keep all of its room.
-        limit.allows(self.len, self.window.len() + new.len().saturating_sub(old.len())).then(|| {
-            let kept = keep(&self.run().bytes[old.clone()]);
+        limit.allows(self.len(), self.window.len() + new.len().saturating_sub(old.len())).then(|| {
+            let kept = keep(Run { bytes: &self.run().bytes[old.clone()], len: 1, ..self.run() });
             self.splice(old, new, limit);
             kept
         })
@@ -183,17 +156,17 @@ impl Chunk {
                 let parts = [&self.buffer[start..old.start], new, &self.buffer[old.end..end]];
                 let roomy = (size * 3 / 2).next_power_of_two();
                 let allocation_bytes = roomy.clamp(MIN_ALLOCATION_BYTES, limit.allocation_bytes as usize);
-                *self = Self::assemble(&parts, self.len, allocation_bytes, in_front);
+                (self.buffer, self.window) = window_on(&parts, allocation_bytes, in_front);
             }
         }
     }
 
-    /// Returns what `keep` makes of the removed bytes.
+    /// Returns what `keep` makes of the removed elements.
     #[inline]
-    pub(crate) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(&[u8]) -> T) -> T {
+    pub(crate) fn remove<T>(&mut self, range: Range<usize>, keep: impl FnOnce(Run<'_>) -> T) -> T {
         let gap = self.run().byte_range(range.clone());
-        let kept = keep(&self.run().bytes[gap.clone()]);
-        self.len -= range.len();
+        let kept = keep(Run { bytes: &self.run().bytes[gap.clone()], len: range.len(), ..self.run() });
+        self.len -= range.len() as u32;
         if gap.start == 0 {
             self.window.start += gap.len();
         } else if gap.end == self.window.len() {
@@ -203,4 +176,23 @@ impl Chunk {
         }
         kept
     }
+}
+
+/// A buffer with the parts at one end, and the window on them.
+fn window_on(parts: &[&[u8]], allocation_bytes: usize, room_in_front: bool) -> (Arc<[u8]>, Range<usize>) {
+    let used: usize = parts.iter().map(|part| part.len()).sum();
+    let capacity = resident_size(used + COUNTER_BYTES).max(allocation_bytes) - COUNTER_BYTES;
+    let start = if room_in_front { capacity - used } else { 0 };
+    (assemble(parts, capacity, start), start..start + used)
+}
+
+/// A buffer that has the parts back to back, from `start` on.
+#[inline]
+pub(crate) fn assemble(parts: &[&[u8]], capacity: usize, start: usize) -> Arc<[u8]> {
+    let mut buffer: Arc<[u8]> = std::iter::repeat_n(0, capacity).collect();
+    let mut rest = &mut Arc::get_mut(&mut buffer).expect("the buffer is new")[start..];
+    for part in parts {
+        rest.split_off_mut(..part.len()).expect("there is room").copy_from_slice(part);
+    }
+    buffer
 }

@@ -54,12 +54,12 @@ pub(crate) fn find(body: &[u8], wanted: &[u8]) -> Option<Range<usize>> {
     }
 }
 
-/// Adds items that count as one element. The key must exist.
+/// Adds the element that `encode` writes. The key must exist.
 #[inline]
-pub(crate) fn append<const N: usize>(edit: &mut Edit<'_>, items: [&[u8]; N]) {
+pub(crate) fn append(edit: &mut Edit<'_>, encode: impl FnOnce(&mut Scratch)) {
     let (body, count) = split(edit.bytes());
     let mut tail = Scratch::new();
-    items.iter().for_each(|item| packed::push(&mut tail, item));
+    encode(&mut tail);
     tail.extend_from_slice(&trailer(count + 1));
     edit.splice(body.len()..body.len() + TRAILER_BYTES, &tail);
 }

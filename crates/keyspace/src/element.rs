@@ -3,6 +3,7 @@
 //! Each element starts with a header and ends with the same header mirrored. A text has only one
 //! encoding, so elements can be compared without decoding them.
 
+use std::num::NonZeroU32;
 use std::ops::Deref;
 
 use crate::packed::Scratch;
@@ -16,7 +17,7 @@ const MEDIUM: u8 = TINY + 100;
 /// Four bytes of length follow.
 const LONG: u8 = MEDIUM + 16;
 
-const MAX_DIGITS: usize = 20;
+pub(crate) const MAX_DIGITS: usize = 20;
 
 /// The most that encoding adds to a text's length.
 pub(crate) const MAX_OVERHEAD_BYTES: usize = 10;
@@ -74,7 +75,7 @@ pub(crate) fn take_unmirrored<'a>(bytes: &mut &'a [u8]) -> Element<'a> {
     let (tag, len) = (bytes[0], encoded_len(|index| bytes[index]));
     let (element, rest) = bytes.split_at(len - mirror_len(tag));
     *bytes = rest;
-    Element::from_parts(tag, || &element[header_len(tag)..])
+    Element::from_parts(tag, &element[header_len(tag)..])
 }
 
 #[inline]
@@ -91,11 +92,53 @@ fn mirror_len(tag: u8) -> usize {
     if (TINY..MEDIUM).contains(&tag) { 0 } else { header_len(tag) }
 }
 
-/// What lies between an encoding's header and its mirror image.
-#[inline]
-pub(crate) fn verbatim(encoding: &[u8]) -> &[u8] {
-    let header_len = header_len(encoding[0]);
-    &encoding[header_len..encoding.len() - header_len]
+/// The tag and the body of an encoding.
+#[inline(always)]
+pub(crate) fn parts(encoding: &[u8]) -> (u8, &[u8]) {
+    match *encoding {
+        [tag @ ..TINY, ref body @ .., _] => (tag, body),
+        _ => (encoding[0], &encoding[header_len(encoding[0])..encoding.len() - mirror_len(encoding[0])]),
+    }
+}
+
+/// The header and its mirror image around a body that is neither empty nor long: its length above the tag.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Frame(NonZeroU32);
+
+impl Frame {
+    /// An encoding's frame and body, if it has such a frame.
+    #[inline(always)]
+    pub(crate) fn split(encoding: &[u8]) -> Option<(Self, &[u8])> {
+        let (tag, body) = match *encoding {
+            [tag @ ..TINY, ref body @ .., _] | [tag @ MEDIUM..LONG, _, ref body @ .., _, _] => (tag, body),
+            _ => return None,
+        };
+        // Only an empty text has a tag of zero.
+        Some((Self(NonZeroU32::new((body.len() as u32) << 8 | u32::from(tag))?), body))
+    }
+
+    #[inline]
+    pub(crate) fn tag(self) -> u8 {
+        self.0.get() as u8
+    }
+
+    #[inline]
+    pub(crate) fn body_len(self) -> usize {
+        (self.0.get() >> 8) as usize
+    }
+
+    /// The bytes that it adds to a body.
+    pub(crate) fn len(self) -> usize {
+        2 * header_len(self.tag())
+    }
+
+    /// Appends the encoding that has this frame around `body`.
+    pub(crate) fn push(self, out: &mut Vec<u8>, body: &[u8]) {
+        let header = &[self.tag(), body.len() as u8][..header_len(self.tag())];
+        out.extend_from_slice(header);
+        out.extend_from_slice(body);
+        out.extend(header.iter().rev());
+    }
 }
 
 #[inline]
@@ -106,8 +149,8 @@ pub(crate) fn encoded(text: &[u8]) -> Scratch {
 }
 
 /// The size of the element whose header, or mirrored header, has `byte(0)` outermost.
-#[inline]
-fn encoded_len(byte: impl Fn(usize) -> u8) -> usize {
+#[inline(always)]
+pub(crate) fn encoded_len(byte: impl Fn(usize) -> u8) -> usize {
     match byte(0) {
         tag @ ..INTEGER => usize::from(tag) + 2,
         tag @ INTEGER..TINY => usize::from(tag - INTEGER) + 3,
@@ -154,30 +197,24 @@ impl DoubleEndedIterator for Encodings<'_> {
     }
 }
 
-/// Part of a list, set or stream, which may be stored as an integer. It dereferences to its text.
+/// Part of a collection, which may be stored as a number. It dereferences to its text.
 #[derive(Clone, Copy)]
 pub enum Element<'a> {
     Stored(&'a [u8]),
-    /// An integer, spelled in this many bytes.
+    /// A number, spelled in this many bytes.
     Digits([u8; MAX_DIGITS], u8),
 }
 
 impl<'a> Element<'a> {
     #[inline]
-    pub(crate) fn decode(encoding: &'a [u8]) -> Self {
-        Self::from_parts(encoding[0], || verbatim(encoding))
-    }
-
-    #[inline]
-    fn from_parts(tag: u8, body: impl FnOnce() -> &'a [u8]) -> Self {
+    pub(crate) fn from_parts(tag: u8, body: &'a [u8]) -> Self {
         match tag {
             INTEGER..TINY => {
-                let body = body();
                 let sign = i64::from(body[body.len() - 1] as i8 >> 7);
                 Self::integer(body.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte)))
             }
             TINY..MEDIUM => Self::integer((tag - TINY).into()),
-            _ => Self::Stored(body()),
+            _ => Self::Stored(body),
         }
     }
 
@@ -222,7 +259,7 @@ mod tests {
             numbers.chain(others).chain(["-0", "007", "+1", " 1"].map(String::from)).collect();
         let mut bytes = Scratch::new();
         texts.iter().for_each(|text| encode(&mut bytes, text.as_bytes()));
-        let decoded = Encodings(&bytes).map(|encoding| Element::decode(encoding).to_vec());
+        let decoded = Encodings(&bytes).map(parts).map(|(tag, body)| Element::from_parts(tag, body).to_vec());
         assert!(decoded.clone().eq(texts.iter().map(String::as_bytes)));
         assert!(decoded.rev().eq(texts.iter().rev().map(String::as_bytes)));
 

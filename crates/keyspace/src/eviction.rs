@@ -97,7 +97,7 @@ impl Db {
     fn sample(&self, policy: Policy) -> Option<(Site, &Record)> {
         let tables = || {
             self.attached().iter().flat_map(|slice| {
-                let tables = self.slice(slice).tables().iter().zip(0..);
+                let tables = self.slice(slice).tables.iter().zip(0..);
                 tables.map(move |(table, database)| (Site { slice: slice as u8, database }, table))
             })
         };

@@ -22,7 +22,7 @@ impl Db {
     /// Removes what has expired in one segment of a slice. Returns how many keys and fields were looked at
     /// and how many were due, or `None` once nothing in the slice is.
     pub fn sweep(&mut self, slice: usize) -> Option<(usize, usize)> {
-        let (now_ms, databases) = (self.horizon_ms, self.slice(slice).tables().len());
+        let (now_ms, databases) = (self.horizon_ms, self.slice(slice).tables.len());
         // Starting anywhere keeps a busy database from starving the others.
         let first = self.rng.get_mut().choice(0..databases)?;
         let mut due: Vec<Box<[u8]>> = Vec::new();

@@ -1,5 +1,7 @@
 //! The values that live outside their record, and what the keyspace needs from each.
 
+use crate::sizes::resident_size;
+
 /// A large collection.
 ///
 /// `clone` must cost far less than a copy of the elements, by sharing chunks until they are
@@ -48,7 +50,7 @@ macro_rules! collections {
         impl Large {
             pub(crate) fn memory_bytes(&self) -> usize {
                 size_of::<Self>() + match self {
-                    Self::Bytes(bytes) => bytes.capacity(),
+                    Self::Bytes(bytes) => resident_size(bytes.capacity()),
                     $(Self::$name(collection) => collection.memory_bytes(),)*
                 }
             }

@@ -1,7 +1,5 @@
 //! The element format of small collections: byte strings back to back, each after its length.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 /// Room to encode a few elements without allocating.
@@ -52,23 +50,15 @@ pub(crate) struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    /// Starts at `offset`, which lets a header precede the elements.
     #[inline]
-    pub(crate) fn new(bytes: &'a [u8], offset: usize) -> Self {
-        Self { bytes, offset }
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, offset: 0 }
     }
 
     /// Where the next element's encoding starts.
     #[inline]
     pub(crate) fn offset(&self) -> usize {
         self.offset
-    }
-
-    /// The next element, and the range of its whole encoding.
-    #[inline]
-    pub(crate) fn next_with_range(&mut self) -> Option<(&'a [u8], Range<usize>)> {
-        let start = self.offset;
-        self.next().map(|item| (item, start..self.offset))
     }
 }
 

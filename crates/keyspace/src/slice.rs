@@ -44,11 +44,6 @@ impl Slice {
     }
 
     #[inline]
-    pub(crate) fn tables(&self) -> &[Table] {
-        &self.tables
-    }
-
-    #[inline]
     pub(crate) fn table(&self, database: u8) -> &Table {
         static EMPTY: Table = Table::EMPTY;
         self.tables.get(usize::from(database)).unwrap_or(&EMPTY)

@@ -1,4 +1,4 @@
-//! Strings. Integers are kept as their digits, which is as small and needs no conversion to read.
+//! Strings. Integers are kept as their digits, which need no conversion to read.
 
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
@@ -56,12 +56,6 @@ impl<'a> StringMut<'a> {
     #[inline]
     pub fn get(&self) -> Result<Option<&[u8]>, WrongType> {
         self.0.record().map(|record| record.as_string().ok_or(WrongType)).transpose()
-    }
-
-    /// [`Db::pace`], while the key is open.
-    #[inline]
-    pub fn pace(&self, steps: usize) {
-        self.0.db.pace(steps);
     }
 
     /// Replaces whatever the key holds.

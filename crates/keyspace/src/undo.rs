@@ -132,6 +132,7 @@ pub struct Savepoint {
     changes: usize,
     arena_bytes: usize,
     retained_bytes: usize,
+    has_own_changes: bool,
     effects: EffectsMark,
 }
 
@@ -152,6 +153,7 @@ impl Db {
             changes: self.log.changes.len(),
             arena_bytes: self.log.arena.len(),
             retained_bytes: self.log.retained_bytes,
+            has_own_changes: self.log.has_own_changes,
             effects: self.effects.mark(),
         }
     }
@@ -246,6 +248,7 @@ impl Db {
         }
         self.log.arena.truncate(savepoint.arena_bytes);
         self.log.retained_bytes = savepoint.retained_bytes;
+        self.log.has_own_changes = savepoint.has_own_changes;
         self.log.floor = savepoint.changes;
         self.log.command_changed = false;
         self.effects.truncate(savepoint.effects);
@@ -274,5 +277,27 @@ impl Db {
             }
             (_, None) => unreachable!("an inverse meets the key that it was taken from"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Policy;
+    use crate::testing::db_with;
+
+    #[test]
+    fn a_change_that_is_rolled_back_is_no_longer_the_requests_own() {
+        let mut db = db_with(Policy::NoEviction);
+        let savepoints = [b"first", b"other"].map(|key| {
+            let savepoint = db.savepoint();
+            db.string_mut(key).set_integer(1, crate::Ttl::Clear);
+            db.end_command(&[]);
+            savepoint
+        });
+        db.rollback_to(savepoints[1]);
+        assert!(db.has_own_changes());
+        db.rollback_to(Savepoint::default());
+        assert!(!db.has_own_changes());
     }
 }

@@ -170,6 +170,8 @@ impl Shard {
                 let bytes =
                     self.locals.borrow().values().map(|local| local.workshop.borrow().heap_bytes()).sum();
                 self.meters().spare_lua_bytes.store(bytes, Relaxed);
+                // Their buffers are as large as a burst has made them.
+                self.executors.borrow_mut().truncate(1);
             }
             if tick % IDLE_TICKS == 0 {
                 self.executors.take();

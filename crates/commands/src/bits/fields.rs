@@ -178,7 +178,7 @@ pub(super) fn bitfield(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Out
     let mut has_written = false;
     out.array(operations.len());
     for &Operation { field, change, overflow } in &operations {
-        string.pace(1);
+        string.db().pace(1);
         let old = field.read(contents(&string));
         let Some(change) = change else {
             out.integer(old);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::{Deref, Range};
 
-use keyspace::{Kind, Record, Ttl, Value};
+use keyspace::{Element, Kind, Record, Ttl, Value};
 
 use crate::prelude::*;
 
@@ -38,20 +38,20 @@ impl<'a> Lookup<'a> {
     }
 
     /// `key` is scratch space. A key of the wrong type reads as missing.
-    fn follow<'v>(self, db: &'v Db, element: &'v [u8], key: &mut Vec<u8>) -> Option<&'v [u8]> {
+    fn follow<'v>(self, db: &'v Db, element: &'v [u8], key: &mut Vec<u8>) -> Option<Element<'v>> {
         let found = match self {
-            Self::Element => Some(element),
+            Self::Element => Some(Element::Stored(element)),
             Self::Nothing => None,
             Self::Key { prefix, suffix, field } => {
                 key.clear();
                 [prefix, element, suffix].iter().for_each(|part| key.extend_from_slice(part));
                 match field {
                     Some(field) => db.hash(key).ok().flatten().and_then(|hash| hash.get(field)),
-                    None => db.string(key).ok().flatten(),
+                    None => db.string(key).ok().flatten().map(Element::Stored),
                 }
             }
         };
-        db.pace(found.map_or(1, steps_for) + self.pattern_bytes() / BYTES_PER_STEP);
+        db.pace(found.as_deref().map_or(1, steps_for) + self.pattern_bytes() / BYTES_PER_STEP);
         found
     }
 
@@ -150,12 +150,14 @@ impl<'a> Request<'a> {
             texts.iter().take_while(|_| db.goes_on(0)).map(|element| self.by.follow(db, element, &mut key));
         Ok(if self.is_alphabetic {
             self.select(db, texts, weights.zip(0..).collect(), |a, b| {
-                db.pace(a.0.map_or(0, <[u8]>::len) / BYTES_PER_STEP);
-                a.0.cmp(&b.0)
+                db.pace(a.0.as_deref().map_or(0, <[u8]>::len) / BYTES_PER_STEP);
+                a.0.as_deref().cmp(&b.0.as_deref())
             })
         } else {
             let scores: Option<Vec<_>> = (weights.zip(0..))
-                .map(|(weight, index)| Some((weight.map_or(Some(0.0), resp::number::parse_f64)?, index)))
+                .map(|(weight, index)| {
+                    Some((weight.as_deref().map_or(Some(0.0), resp::number::parse_f64)?, index))
+                })
                 .collect();
             let scores = scores.ok_or("ERR One or more scores can't be converted into double")?;
             self.select(db, texts, scores, |a, b| {
@@ -189,7 +191,7 @@ impl<'a> Request<'a> {
         entries[start..end].iter().map(|entry| texts.get(entry.1)).collect()
     }
 
-    fn results<'v>(&self, db: &'v Db, elements: &[&'v [u8]]) -> impl Iterator<Item = Option<&'v [u8]>> {
+    fn results<'v>(&self, db: &'v Db, elements: &[&'v [u8]]) -> impl Iterator<Item = Option<Element<'v>>> {
         let mut key = Vec::new();
         let lookups = elements.iter().flat_map(|&element| self.gets.iter().map(move |get| (get, element)));
         lookups.map(move |(get, element)| get.follow(db, element, &mut key))
@@ -272,14 +274,14 @@ pub(super) fn sort(db: &mut Db, args: &[&[u8]], out: &mut impl Reply, may_store:
             if out.is_full() {
                 break;
             }
-            out.bulk_or_null(result);
+            out.bulk_or_null(result.as_deref());
         }
         return Ok(());
     };
     // Patterns can repeat a large value any number of times.
     let mut results = Texts::default();
     for result in request.results(db, &elements).take_while(|_| db.goes_on(0)) {
-        results.push(db, result.unwrap_or_default());
+        results.push(db, result.as_deref().unwrap_or_default());
         let excess_bytes = results.memory_bytes().saturating_sub(texts.memory_bytes());
         check_size(db, excess_bytes)?;
         if excess_bytes > db.settings().proto_max_bulk_len {

@@ -144,7 +144,7 @@ impl Change {
 
     fn reply_with_values(self, db: &mut Db, fields: (&[u8], &[&[u8]]), out: &mut impl Reply) -> Outcome {
         self.to_each(db, fields, out, |field, out| {
-            out.bulk_or_null(field.get().map(|field| field.value));
+            out.bulk_or_null(field.get().map(|field| field.value).as_deref());
             self.apply(field) >= CHANGED
         })
     }

@@ -4,7 +4,7 @@ mod expiry;
 mod options;
 
 use fastrand::Rng;
-use keyspace::{Field, HashRef, Kind, Ttl};
+use keyspace::{Element, Field, HashRef, Kind, Ttl};
 use smallvec::SmallVec;
 
 use crate::decimal::Decimal;
@@ -74,7 +74,7 @@ fn hincrby(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let step = parse_i64(args[3])?;
     let mut hash = db.hash_mut(args[1], [&args[2]])?;
     let field = hash.field(args[2]);
-    let old = field.get().map_or(Some(0), |old| resp::number::parse_i64(old.value));
+    let old = field.get().map_or(Some(0), |old| resp::number::parse_i64(&old.value));
     let new =
         old.ok_or("ERR hash value is not an integer")?.checked_add(step).ok_or(CommandError::Overflow)?;
     field.set(itoa::Buffer::new().format(new).as_bytes(), Ttl::Keep);
@@ -91,7 +91,7 @@ fn hincrbyfloat(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let mut hash = db.hash_mut(key, [&name])?;
     let field = hash.field(name);
     let deadline = field.get().and_then(|old| old.deadline);
-    let old = field.get().map_or(Some(Decimal::ZERO), |old| Decimal::parse(old.value));
+    let old = field.get().map_or(Some(Decimal::ZERO), |old| Decimal::parse(&old.value));
     let new = old.ok_or("ERR hash value is not a float")?.add(step);
     let new = new.ok_or("ERR increment would produce NaN or Infinity")?;
     field.set(&new, deadline.into());
@@ -117,12 +117,12 @@ fn hdel(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 
 /// The value of the field that follows the key.
 #[inline]
-fn named_value<'a>(db: &'a Db, args: &[&[u8]]) -> Result<Option<&'a [u8]>, CommandError> {
+fn named_value<'a>(db: &'a Db, args: &[&[u8]]) -> Result<Option<Element<'a>>, CommandError> {
     Ok(db.hash(args[1])?.and_then(|hash| hash.get(args[2])))
 }
 
 fn hget(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    out.bulk_or_null(named_value(db, args)?);
+    out.bulk_or_null(named_value(db, args)?.as_deref());
     Ok(())
 }
 
@@ -132,7 +132,7 @@ fn hexists(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 }
 
 fn hstrlen(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
-    out.count(named_value(db, args)?.map_or(0, <[u8]>::len));
+    out.count(named_value(db, args)?.map_or(0, |value| value.len()));
     Ok(())
 }
 
@@ -145,7 +145,7 @@ fn write_values(db: &Db, key: &[u8], names: &[&[u8]], out: &mut impl Reply) -> O
     let hash = db.hash(key)?;
     out.array(names.len());
     for name in names {
-        out.bulk_or_null(hash.and_then(|hash| hash.get(name)));
+        out.bulk_or_null(hash.and_then(|hash| hash.get(name)).as_deref());
         db.pace(1);
     }
     Ok(())
@@ -162,12 +162,12 @@ fn write_fields<R: Reply>(
     key: &[u8],
     out: &mut R,
     start: impl FnOnce(&mut R, usize),
-    write: impl Fn(&mut R, Field<'_>),
+    write: impl Fn(&mut R, &Field<'_>),
 ) -> Outcome {
     let hash = db.hash(key)?;
     start(out, hash.map_or(0, HashRef::len));
     if let Some(hash) = hash {
-        hash.iter().for_each(|field| {
+        hash.visit(|field| {
             write(out, field);
             db.pace(1);
         });
@@ -178,7 +178,7 @@ fn write_fields<R: Reply>(
 fn hgetall<R: Reply>(db: &mut Db, args: &[&[u8]], out: &mut R) -> Outcome {
     write_fields(db, args[1], out, R::map, |out, field| {
         out.bulk(field.name);
-        out.bulk(field.value);
+        out.bulk(&field.value);
     })
 }
 
@@ -187,7 +187,7 @@ fn hkeys<R: Reply>(db: &mut Db, args: &[&[u8]], out: &mut R) -> Outcome {
 }
 
 fn hvals<R: Reply>(db: &mut Db, args: &[&[u8]], out: &mut R) -> Outcome {
-    write_fields(db, args[1], out, R::array, |out, field| out.bulk(field.value))
+    write_fields(db, args[1], out, R::array, |out, field| out.bulk(&field.value))
 }
 
 /// A hash with its length, which is slow to find while it has expired fields.
@@ -217,7 +217,7 @@ impl<'a> Population for Fields<'a> {
     }
 
     fn write_value(field: &Self::Element, out: &mut impl Reply) {
-        out.bulk(field.value);
+        out.bulk(&field.value);
     }
 }
 
@@ -230,20 +230,20 @@ fn hrandfield(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 
 fn hscan(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
     let cursor = scan::parse_cursor(args[2])?;
-    let (mut page, mut next_cursor) = (SmallVec::<[&[u8]; 64]>::new(), 0);
+    let (mut page, mut next_cursor) = (SmallVec::<[Element<'_>; 64]>::new(), 0);
     if let Some(hash) = db.hash(args[1])? {
         let options = ScanOptions::parse(&args[3..], Some(Kind::Hash))?;
         next_cursor = hash.scan(cursor, options.count, |field| {
             db.pace(1);
             if options.accepts(db, field.name) {
-                page.push(field.name);
+                page.push(Element::Stored(field.name));
                 page.extend(options.with_values.then_some(field.value));
             }
         });
     }
     scan::start_page(out, next_cursor, page.len());
     for text in page {
-        out.bulk(text);
+        out.bulk(&text);
         db.pace(1);
     }
     Ok(())

@@ -126,7 +126,7 @@ fn pfadd(db: &mut Db, args: &[&[u8]], out: &mut impl Reply) -> Outcome {
 fn add_to_dense(string: &mut StringMut<'_>, elements: &[&[u8]]) -> bool {
     let mut changed = false;
     for element in elements {
-        string.pace(1);
+        string.db().pace(1);
         let bytes = string.get().ok().flatten().expect("the key holds a dense sketch");
         let flags = bytes[HEADER_BYTES - 1];
         if let Some((at, group)) = dense::raised(&bytes[HEADER_BYTES..], Observation::of(element)) {
@@ -150,13 +150,13 @@ fn add_to_sparse(
     let mut body = Cow::Borrowed(sketch.body);
     let mut observations = elements.iter().map(|element| Observation::of(element));
     while let Some(observation) = observations.next() {
-        string.pace(1 + body.len() / 64);
+        string.db().pace(1 + body.len() / 64);
         if sparse::raise(&mut body, observation, max_body_bytes)? == Raised::NeedsDense {
             let mut registers = no_registers();
             sparse::merge_into(&body, &mut registers)?;
             for Observation { index, rank } in std::iter::once(observation).chain(observations) {
                 registers[index] = registers[index].max(rank);
-                string.pace(1);
+                string.db().pace(1);
             }
             return Ok(Some(sketch.with_body(DENSE, &dense::encode(&registers))));
         }

@@ -1,8 +1,8 @@
 //! Makes a whole hash at once, in the smallest form that the settings allow.
 
-use super::{Field, FieldTable, TimedFields, find_packed};
+use super::{Field, FieldTable, TimedFields, pairs};
 use crate::counted;
-use crate::packed::{self, Scratch};
+use crate::packed::Scratch;
 use crate::settings::Settings;
 use crate::value::{Kind, Value};
 
@@ -24,7 +24,7 @@ pub(super) fn pack<'a>(
 ) -> Option<usize> {
     let mut len = 0;
     for field in fields {
-        let repeated = find_packed(out, field.name).map(|found| found.value);
+        let repeated = pairs::find(out, field.name).map(|found| found.value);
         len += usize::from(repeated.is_none());
         if field.deadline.is_some() || !settings.allows_small_hash(len, field) {
             return None;
@@ -32,11 +32,10 @@ pub(super) fn pack<'a>(
         if let Some(old) = repeated {
             let rest = Scratch::from_slice(&out[old.end..]);
             out.truncate(old.start);
-            packed::push(out, field.value);
+            pairs::push_value(out, &field.value);
             out.extend_from_slice(&rest);
         } else {
-            packed::push(out, field.name);
-            packed::push(out, field.value);
+            pairs::push(out, field.name, &field.value);
         }
     }
     out.extend_from_slice(&counted::trailer(len));

@@ -1,54 +1,60 @@
 //! Hashes: their three forms, and reading them.
 //!
-//! A small hash is its names and values, alternating, in the [counted](crate::counted) layout. It
+//! A small hash is its [`pairs`] in the [counted](crate::counted) layout. It
 //! becomes a [`TimedFields`] once a field has a deadline, and a [`FieldTable`] once it is large.
 
 mod build;
 mod expiry;
+mod pairs;
 mod table;
 #[cfg(test)]
 mod tests;
 mod timed;
 mod write;
 
-use std::ops::Range;
-
 use either::Either;
 use fastrand::Rng;
+use pairs::Pairs;
 pub(crate) use table::FieldTable;
 pub(crate) use timed::TimedFields;
 pub use write::{FieldMut, HashMut};
 
 use crate::counted;
 use crate::db::{Db, WrongType};
+use crate::element::Element;
 use crate::large::Collection;
-use crate::packed::Items;
 use crate::record::Record;
 use crate::table::{KeyHash, Table};
 use crate::value::{Kind, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub name: &'a [u8],
-    pub value: &'a [u8],
+    pub value: Element<'a>,
     /// In Unix milliseconds.
     pub deadline: Option<i64>,
 }
 
 impl<'a> Field<'a> {
     #[inline]
-    pub fn lasting(name: &'a [u8], value: &'a [u8]) -> Self {
-        Self { name, value, deadline: None }
+    pub fn new(name: &'a [u8], value: &'a [u8], deadline: Option<i64>) -> Self {
+        Self { name, value: Element::Stored(value), deadline }
+    }
+
+    /// `encoding` is a value among [`pairs`].
+    #[inline(always)]
+    fn packed(name: &'a [u8], encoding: &'a [u8]) -> Self {
+        Self { name, value: pairs::decode_value(encoding), deadline: None }
     }
 
     #[inline]
     fn of(record: &'a Record) -> Self {
-        Self { name: record.key(), value: record.bytes(), deadline: record.deadline() }
+        Self::new(record.key(), record.bytes(), record.deadline())
     }
 
     #[inline]
     fn to_record(self) -> Record {
-        Record::new(self.name, Value::string(self.value), self.deadline)
+        Record::new(self.name, Value::string(&*self.value), self.deadline)
     }
 }
 
@@ -84,7 +90,9 @@ impl<'a> Form<'a> {
     #[inline]
     fn get(self, name: &[u8]) -> Option<Field<'a>> {
         match self {
-            Self::Packed { body, .. } => find_packed(body, name).map(|found| found.field),
+            Self::Packed { body, .. } => {
+                pairs::find(body, name).map(|found| Field::packed(found.name, &body[found.value]))
+            }
             Self::Timed(fields) => fields.find(name).map(|index| Field::of(&fields.records()[index])),
             Self::Table(table) => table.get(KeyHash::of(name), name).map(Field::of),
         }
@@ -93,35 +101,11 @@ impl<'a> Form<'a> {
     #[inline]
     fn iter(self) -> impl Iterator<Item = Field<'a>> + Clone {
         let records = match self {
-            Self::Packed { body, .. } => {
-                let mut items = Items::new(body, 0);
-                return Either::Left(std::iter::from_fn(move || {
-                    Some(Field::lasting(items.next()?, items.next()?))
-                }));
-            }
+            Self::Packed { body, .. } => return Either::Left(Pairs(body)),
             Self::Timed(fields) => Either::Left(fields.records().iter()),
             Self::Table(table) => Either::Right(table.iter()),
         };
         Either::Right(records.map(Field::of))
-    }
-}
-
-struct PackedField<'a> {
-    field: Field<'a>,
-    /// Where the name's encoding starts.
-    start: usize,
-    /// The value's encoding.
-    value: Range<usize>,
-}
-
-#[inline]
-fn find_packed<'a>(body: &'a [u8], wanted: &[u8]) -> Option<PackedField<'a>> {
-    let mut items = Items::new(body, 0);
-    loop {
-        let (start, name, (value, range)) = (items.offset(), items.next()?, items.next_with_range()?);
-        if counted::is_same(name, wanted) {
-            return Some(PackedField { field: Field::lasting(name, value), start, value: range });
-        }
     }
 }
 
@@ -190,13 +174,22 @@ impl<'a> HashRef<'a> {
     }
 
     #[inline]
-    pub fn get(self, name: &[u8]) -> Option<&'a [u8]> {
+    pub fn get(self, name: &[u8]) -> Option<Element<'a>> {
         self.field(name).map(|field| field.value)
     }
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Field<'a>> + Clone {
         self.form.iter().filter(move |field| self.shows(field))
+    }
+
+    /// Quicker than [`Self::iter`], which moves each field.
+    #[inline]
+    pub fn visit(self, mut visit: impl FnMut(&Field<'a>)) {
+        match self.form {
+            Form::Packed { body, .. } => Pairs(body).for_each(|field| visit(&field)),
+            _ => self.iter().for_each(|field| visit(&field)),
+        }
     }
 
     /// Whether [`Self::random`] may have to walk the fields.

@@ -20,7 +20,7 @@ fn assert_matches(db: &Db, key: &[u8], model: &Model) {
     let Some(hash) = db.hash(key).unwrap() else { return assert!(model.is_empty()) };
     let fields = hash.iter().map(|field| (field.name.to_vec(), (field.value.to_vec(), field.deadline)));
     assert_eq!((&fields.collect::<Model>(), hash.len()), (model, model.len()));
-    assert!(model.iter().all(|(name, (value, _))| hash.get(name) == Some(value)));
+    assert!(model.iter().all(|(name, (value, _))| hash.get(name).as_deref() == Some(value)));
     assert_eq!(
         hash.random(&mut db.rng()).map(|field| model.contains_key(field.name)),
         model.keys().next().map(|_| true)
@@ -110,7 +110,7 @@ fn a_key_with_two_short_fields_takes_under_64_bytes() {
         let key = format!("session:{index:08}");
         db.hash_mut(key.as_bytes(), [])
             .unwrap()
-            .set_all(&[[b"name", b"alice"], [b"visits", b"100"]], Ttl::Clear);
+            .set_all(&[[b"tokens", b"100"], [b"at", b"1700000000000"]], Ttl::Clear);
     }
     assert!(db.memory_bytes() < 10_000 * 64, "{}", db.memory_bytes() / 10_000);
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Field, FieldTable, Form, TimedFields, build, find_packed};
+use super::{Field, FieldTable, Form, TimedFields, build, pairs};
 use crate::counted;
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
 use crate::keys::Ttl;
-use crate::packed::{self, Items, Scratch};
+use crate::packed::Scratch;
 use crate::table::{KeyHash, Place};
 use crate::value::{Kind, Value};
 
@@ -50,7 +50,7 @@ impl<'a> HashMut<'a> {
         let slot = match form {
             None => Slot::NoKey,
             Some(Form::Packed { body, .. }) => {
-                Slot::Packed(find_packed(body, name).map(|found| (found.start, found.value)))
+                Slot::Packed(pairs::find(body, name).map(|found| (found.start, found.value)))
             }
             Some(Form::Timed(fields)) => Slot::Timed(fields.find(name)),
             Some(Form::Table(table)) => {
@@ -71,7 +71,7 @@ impl<'a> HashMut<'a> {
             }
         } else if !self.exists() {
             let deadline = ttl.applied_to(None);
-            let fields = pairs.iter().map(|&[name, value]| Field { name, value, deadline });
+            let fields = pairs.iter().map(|&[name, value]| Field::new(name, value, deadline));
             let mut bytes = Scratch::new();
             if let Some(len @ 1..) =
                 build::pack(&mut bytes, fields.inspect(|_| self.0.db.pace(1)), self.0.db.settings())
@@ -112,7 +112,7 @@ impl FieldMut<'_, '_> {
     pub fn get(&self) -> Option<Field<'_>> {
         match (&self.slot, Form::of(self.edit.record()?)) {
             (Slot::Packed(Some((_, value))), Form::Packed { body, .. }) => {
-                Items::new(body, value.start).next().map(|value| Field::lasting(self.name, value))
+                Some(Field::packed(self.name, &body[value.clone()]))
             }
             (Slot::Timed(Some(index)), Form::Timed(fields)) => Some(Field::of(&fields.records()[*index])),
             (Slot::Table(_, Some(place)), Form::Table(table)) => Some(Field::of(table.at(*place))),
@@ -128,16 +128,14 @@ impl FieldMut<'_, '_> {
             (Ttl::Keep, Slot::Timed(_) | Slot::Table(..)) => self.get().and_then(|old| old.deadline),
             _ => ttl.applied_to(None),
         };
-        let field = Field { name: self.name, value, deadline };
+        let field = Field::new(self.name, value, deadline);
         let is_small = self.edit.db.settings().allows_small_hash(self.len + usize::from(is_new), field);
         match self.slot {
             Slot::Packed(Some((_, old))) if is_small && deadline.is_none() => {
-                let mut new = Scratch::new();
-                packed::push(&mut new, value);
-                self.edit.splice(old, &new);
+                pairs::replace_value(self.edit, old, value)
             }
             Slot::Packed(None) if is_small && deadline.is_none() => {
-                counted::append(self.edit, [field.name, value])
+                counted::append(self.edit, |out| pairs::push(out, self.name, value))
             }
             Slot::Timed(index) if is_small => self.edit.change(|fields: &mut TimedFields, undo| {
                 undo.push_sized(fields.replace(index, Some(field.to_record())))
@@ -164,7 +162,7 @@ impl FieldMut<'_, '_> {
                 record.set_deadline(deadline);
                 undo.push_sized(table.put(hash, Some(place), record));
             });
-        } else if let Some(value) = self.get().map(|field| Scratch::from_slice(field.value)) {
+        } else if let Some(value) = self.get().map(|field| Scratch::from_slice(&field.value)) {
             self.set(&value, deadline.into());
         }
     }

@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::chunk::{Chunk, Limit, Run};
-use crate::element::Encodings;
+use crate::chunk::{Chunk, Limit};
+use crate::element::Frame;
 use crate::large::{Collection, Retains};
+use crate::run::Run;
 use crate::tallied::{Part, Tallied};
 
 #[derive(Clone)]
@@ -21,8 +22,8 @@ pub(crate) struct Chunks {
 pub(crate) enum Inverse {
     Remove(Range<usize>),
     /// Puts back part of one chunk.
-    Insert(usize, SmallVec<[u8; 16]>),
-    Replace(usize, SmallVec<[u8; 16]>),
+    Insert(usize, Option<Frame>, SmallVec<[u8; 16]>),
+    Replace(usize, Option<Frame>, SmallVec<[u8; 16]>),
     InsertChunks(usize, Box<[Chunk]>),
 }
 
@@ -31,7 +32,7 @@ impl Retains for Inverse {
     fn retained_bytes(&self) -> usize {
         match self {
             Self::Remove(_) => 0,
-            Self::Insert(_, bytes) | Self::Replace(_, bytes) => bytes.len(),
+            Self::Insert(.., bytes) | Self::Replace(.., bytes) => bytes.len(),
             Self::InsertChunks(_, chunks) => chunks.iter().map(Chunk::memory_bytes).sum(),
         }
     }
@@ -104,8 +105,7 @@ impl Chunks {
             return position;
         }
         let tail = self.chunks.update(position, |chunk| {
-            let len = chunk.len() - offset;
-            let tail = chunk.remove(offset..chunk.len(), |bytes| Chunk::new(Run { bytes, len }));
+            let tail = chunk.remove(offset..chunk.len(), Chunk::new);
             chunk.shrink();
             tail
         });
@@ -131,13 +131,18 @@ impl Chunks {
             Some((position, offset)) => (position, offset + 1),
             None => (0, 0),
         };
-        if self.chunks.get(position).is_some_and(|chunk| chunk.admits(run, limit)) {
+        if let Some(chunk) = self.chunks.get(position)
+            && let run = run.like(chunk.run())
+            && chunk.admits(run, limit)
+        {
             return self.chunks.update(position, |chunk| chunk.insert(offset, run, limit));
         }
-        if position < self.chunks.len() {
+        // The first chunk keeps its frames, as a packed list does.
+        let is_first = self.chunks.is_empty();
+        if !is_first {
             self.chunks.update(position, Chunk::shrink);
         }
-        self.insert_chunks(index, [Chunk::new(run)]);
+        self.insert_chunks(index, [Chunk::new(if is_first { run } else { run.stripped() })]);
     }
 
     pub(super) fn insert_chunks(&mut self, index: usize, chunks: impl IntoIterator<Item = Chunk>) {
@@ -154,8 +159,9 @@ impl Chunks {
         let (mut position, start) = self.locate(range.start);
         let chunk_len = self.chunks[position].len();
         let inverse = if start + range.len() <= chunk_len && range.len() < chunk_len {
-            let remove = |chunk: &mut Chunk| chunk.remove(start..start + range.len(), SmallVec::from_slice);
-            Inverse::Insert(range.start, self.chunks.update(position, remove))
+            let keep =
+                |old: Run<'_>| Inverse::Insert(range.start, old.omitted, SmallVec::from_slice(old.bytes));
+            self.chunks.update(position, |chunk| chunk.remove(start..start + range.len(), keep))
         } else {
             position = self.split(range.start);
             let end = self.split(range.end);
@@ -169,11 +175,10 @@ impl Chunks {
     }
 
     /// Exchanges an element within its chunk, if there is room.
-    pub(super) fn replace(&mut self, index: usize, new: &[u8]) -> Option<Inverse> {
+    pub(super) fn replace(&mut self, index: usize, new: Run<'_>) -> Option<Inverse> {
         let ((position, offset), limit) = (self.locate(index), self.limit);
-        let old =
-            self.chunks.update(position, |chunk| chunk.replace(offset, new, limit, SmallVec::from_slice))?;
-        Some(Inverse::Replace(index, old))
+        let keep = |old: Run<'_>| Inverse::Replace(index, old.omitted, SmallVec::from_slice(old.bytes));
+        self.chunks.update(position, |chunk| chunk.replace(offset, new, limit, keep))
     }
 
     pub(super) fn into_chunks(mut self) -> Box<[Chunk]> {
@@ -192,11 +197,9 @@ impl Collection for Chunks {
     fn undo(&mut self, inverse: Inverse) {
         match inverse {
             Inverse::Remove(range) => _ = self.remove(range),
-            Inverse::Insert(index, bytes) => {
-                self.insert(index, Run { bytes: &bytes, len: Encodings(&bytes).count() });
-            }
-            Inverse::Replace(index, bytes) => {
-                self.insert(index + 1, Run { bytes: &bytes, len: 1 });
+            Inverse::Insert(index, omitted, bytes) => self.insert(index, Run::counting(&bytes, omitted)),
+            Inverse::Replace(index, omitted, bytes) => {
+                self.insert(index + 1, Run { bytes: &bytes, len: 1, omitted });
                 self.remove(index..index + 1);
             }
             Inverse::InsertChunks(index, chunks) => self.insert_chunks(index, chunks),

@@ -8,12 +8,13 @@ use std::ops::Range;
 
 pub(crate) use self::chunks::Chunks;
 use self::chunks::{Inverse, Span};
-use crate::chunk::{Chunk, Limit, Run};
+use crate::chunk::{Chunk, Limit};
 use crate::db::{Db, WrongType};
 use crate::edit::Edit;
-use crate::element::{self, Element, Encodings, MAX_OVERHEAD_BYTES};
+use crate::element::{self, Element, MAX_OVERHEAD_BYTES};
 use crate::packed::Scratch;
 use crate::record::Record;
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::value::{Kind, Value};
 
@@ -68,7 +69,7 @@ impl<'a> ListRef<'a> {
             Some(chunks) => Layout::Chunked(chunks),
             None => {
                 let (count, bytes) = record.bytes().split_first_chunk().expect("a count comes first");
-                Layout::Packed(Run { bytes, len: u16::from_le_bytes(*count).into() })
+                Layout::Packed(Run::framed(bytes, u16::from_le_bytes(*count).into()))
             }
         })
     }
@@ -103,22 +104,22 @@ impl<'a> ListRef<'a> {
         }
     }
 
+    /// A run for each element.
     #[inline]
-    fn encodings(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &'a [u8]> + Clone {
+    fn singles(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Run<'a>> + Clone {
         let (first, middle, last) = self.span(range);
-        let middle = middle.flat_map(|chunk| Encodings(chunk.run().bytes));
-        Encodings(first.bytes).chain(middle).chain(Encodings(last.bytes))
+        first.chain(middle.flat_map(Chunk::run)).chain(last)
     }
 
     /// The index must be within the list, as must all indexes that follow.
     #[inline]
     pub fn get(self, index: usize) -> Element<'a> {
-        Element::decode(self.span(index..index + 1).0.bytes)
+        self.span(index..index + 1).0.decode()
     }
 
     #[inline]
     pub fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> + Clone {
-        self.encodings(range).map(Element::decode)
+        self.singles(range).map(Run::decode)
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Element<'a>> + Clone {
@@ -128,12 +129,10 @@ impl<'a> ListRef<'a> {
     /// The indexes of the elements equal to `text`, among the `within` nearest to an end, nearest first.
     pub fn positions(self, text: &[u8], from: End, within: usize, db: &Db) -> impl Iterator<Item = usize> {
         let (wanted, range) = (element::encoded(text), from.range(within, self.len()));
-        let candidates = from.walk(self.encodings(range.clone())).zip(from.walk(range));
-        candidates.filter_map(move |(encoding, index)| {
+        let candidates = from.walk(self.singles(range.clone())).zip(from.walk(range));
+        candidates.filter_map(move |(candidate, index)| {
             db.pace(1);
-            // Most candidates differ in their last bytes, which are cheaper to test than a call of `memcmp`.
-            let tail = |bytes: &[u8]| bytes.last_chunk::<3>().copied();
-            (tail(encoding) == tail(&wanted) && *encoding == *wanted).then_some(index)
+            candidate.matches(Run::framed(&wanted, 1)).then_some(index)
         })
     }
 }
@@ -150,7 +149,7 @@ impl Value<'static> {
     pub fn list(elements: impl IntoIterator<Item: AsRef<[u8]>>, settings: &Settings) -> Option<Self> {
         let mut chunks = Chunks::new(Limit::new(settings.list_max_listpack_size));
         for text in elements {
-            chunks.insert(chunks.len(), Run { bytes: &element::encoded(text.as_ref()), len: 1 });
+            chunks.insert(chunks.len(), Run::framed(&element::encoded(text.as_ref()), 1));
         }
         let len = Some(chunks.len()).filter(|&len| len > 0)?;
         let (first, ..) = chunks.span(0..len);
@@ -235,7 +234,7 @@ impl ListMut<'_> {
         self.0.change(|chunks: &mut Chunks, undo| {
             for (done, text) in texts.iter().enumerate() {
                 let index = if side == End::Front { index } else { index + done };
-                chunks.insert(index, Run { bytes: &element::encoded(text), len: 1 });
+                chunks.insert(index, Run::framed(&element::encoded(text), 1));
             }
             undo.push(Inverse::Remove(index..index + texts.len()), 0);
         });
@@ -260,7 +259,7 @@ impl ListMut<'_> {
                 fits.then(|| self.0.splice(COUNT_BYTES + old.start..COUNT_BYTES + old.end, &new))
             }
             Layout::Chunked(_) => self.0.change(|chunks: &mut Chunks, undo| {
-                chunks.replace(index, &new).map(|old| undo.push_sized(old))
+                chunks.replace(index, Run::framed(&new, 1)).map(|old| undo.push_sized(old))
             }),
         };
         if in_place.is_none() {
@@ -296,19 +295,19 @@ impl ListMut<'_> {
         if found == last + 1 - first {
             self.remove(first..last + 1);
         } else {
-            self.remove_scattered(&element::encoded(text), first..last + 1);
+            self.remove_scattered(Run::framed(&element::encoded(text), 1), first..last + 1);
         }
         found
     }
 
     /// Removes every such element from a range that holds others too.
-    fn remove_scattered(&mut self, unwanted: &[u8], range: Range<usize>) {
+    fn remove_scattered(&mut self, unwanted: Run<'_>, range: Range<usize>) {
         let list = self.view();
         let (first, middle, last) = list.span(range.clone());
         let filtered = |run: Run<'_>| {
             let (mut bytes, mut len) = (Vec::with_capacity(run.bytes.len()), 0);
-            for encoding in Encodings(run.bytes).filter(|&encoding| encoding != unwanted) {
-                bytes.extend_from_slice(encoding);
+            for single in run.filter(|single| !single.matches(unwanted)) {
+                bytes.extend_from_slice(single.bytes);
                 len += 1;
             }
             self.db().pace(run.len);
@@ -325,7 +324,7 @@ impl ListMut<'_> {
             let chunk = match (filtered(run), whole) {
                 ((_, 0), _) => continue,
                 ((_, len), Some(untouched)) if len == run.len => untouched.clone(),
-                ((bytes, len), _) => Chunk::new(Run { bytes: &bytes, len }),
+                ((bytes, len), _) => Chunk::new(Run { bytes: &bytes, len, ..run }),
             };
             kept.insert_chunks(kept.len(), [chunk]);
         }

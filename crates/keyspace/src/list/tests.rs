@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use crate::{Db, End, Router, Settings, Ttl, Value};
+use crate::{Db, End, Router, Savepoint, Settings, Ttl, Value};
 
 fn text() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
@@ -17,6 +17,41 @@ fn text() -> impl Strategy<Value = Vec<u8>> {
 
 fn contents(db: &Db, key: &[u8]) -> Vec<Vec<u8>> {
     db.list(key).unwrap().iter().flat_map(|list| list.iter()).map(|element| element.to_vec()).collect()
+}
+
+#[test]
+fn like_elements_take_only_their_own_bytes_until_others_come_between() {
+    type Spelling = fn(usize) -> String;
+    let spellings: [(Spelling, usize); 3] = [
+        (|index| format!("job:{index:012}"), 16),
+        (|index| (index + 100_000).to_string(), 3),
+        (|index| format!("{index:0300}"), 300),
+    ];
+    for (spell, width) in spellings {
+        let mut db = Db::standalone(Router::new(1, 0), 0);
+        let before: Vec<_> = (0..300_000 / width).map(|index| spell(index).into_bytes()).collect();
+        db.list_mut(b"list").unwrap().push(End::Back, &before.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        assert!(db.memory_bytes() < 325_000, "{}", db.memory_bytes());
+        db.commit();
+
+        let (mut list, mut model) = (db.list_mut(b"list").unwrap(), before.clone());
+        for (step, index) in (0..before.len() - 9).step_by(before.len() / 50).enumerate() {
+            let text = [b"odd".into(), spell(7).into_bytes(), Vec::new()][step % 3].clone();
+            list.remove(index + 3..index + 5);
+            model.drain(index + 3..index + 5);
+            list.set(index + 1, &text);
+            model[index + 1] = text.clone();
+            for _ in 0..2 {
+                list.insert(index, &text);
+                model.insert(index, text.clone());
+            }
+        }
+        list.remove_equal(spell(7).as_bytes(), End::Front, usize::MAX);
+        model.retain(|text| text != spell(7).as_bytes());
+        assert!(contents(&db, b"list") == model);
+        db.rollback_to(Savepoint::default());
+        assert!(contents(&db, b"list") == before);
+    }
 }
 
 proptest! {

@@ -21,6 +21,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use triomphe::Arc;
 
 use crate::large::{Large, Variant};
+use crate::sizes::size_class;
 use crate::value::{Kind, Payload, Value};
 
 pub(crate) const LINE_BYTES: usize = 64;
@@ -68,13 +69,6 @@ pub struct Record(NonNull<u8>);
 unsafe impl Send for Record {}
 // SAFETY: as above, and the only field that changes through `&self` is atomic.
 unsafe impl Sync for Record {}
-
-/// Rounds up as the allocator does anyway, so that most changes of length need no move.
-#[inline]
-pub(crate) fn size_class(bytes: usize) -> usize {
-    let step = if bytes <= 64 { 8 } else { 1 << ((bytes - 1).ilog2() - 2) };
-    (bytes + step - 1) & !(step - 1)
-}
 
 #[inline]
 fn layout(bytes: usize) -> Layout {

@@ -82,7 +82,7 @@ impl<'a> SetRef<'a> {
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone {
         let stored = match self.0 {
             Form::Integers(integers) => return Either::Left(integers.iter().map(Element::integer)),
-            Form::Packed { body, .. } => Either::Left(Items::new(body, 0)),
+            Form::Packed { body, .. } => Either::Left(Items::new(body)),
             Form::Table(table) => Either::Right(table.iter()),
         };
         Either::Right(stored.map(Element::Stored))
@@ -112,7 +112,7 @@ impl<'a> SetRef<'a> {
         match self.0 {
             Form::Integers(integers) => Element::integer(integers.at(rng.usize(..integers.len()))),
             Form::Packed { body, len } => {
-                Element::Stored(Items::new(body, 0).nth(rng.usize(..len)).expect("the count is right"))
+                Element::Stored(Items::new(body).nth(rng.usize(..len)).expect("the count is right"))
             }
             Form::Table(table) => Element::Stored(table.random(rng)),
         }

@@ -1,6 +1,6 @@
 //! A large set: a linear hash table whose buckets each pack a few members into one allocation.
 //!
-//! A member costs its bytes and about five more, where a record of its own would cost over twenty.
+//! A member costs its bytes and about seven more, where a record of its own would cost over twenty.
 //! The table grows and shrinks one bucket at a time, and a clone shares chunks of buckets.
 //!
 //! Invariant: a member is in the bucket that [`MemberTable::index_of`] gives for its hash.
@@ -9,6 +9,7 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 use triomphe::Arc;
 
+use crate::chunk::assemble;
 use crate::counted;
 use crate::large::{Collection, Retains};
 use crate::packed::{self, Items, Scratch};
@@ -17,13 +18,13 @@ use crate::table::KeyHash;
 const CHUNK_BUCKETS: usize = 16;
 /// The table has a bucket for each this much [weight](weight_of), and for no less than half of it.
 const BUCKET_WEIGHT: usize = 128;
-/// What the allocator rounds a bucket's bytes up by, on average.
-const BUCKET_SLACK_BYTES: usize = 10;
+/// A bucket's count of owners, and what the allocator rounds a small one up by on average.
+const BUCKET_SLACK_BYTES: usize = 16;
 
-/// Eight short members share a bucket, but a long one, which is slow to move, gets its own.
+/// Eight short members share a bucket, or three of 100 bytes. A long one is slow to move, and gets its own.
 #[inline]
 fn weight_of(member: &[u8]) -> usize {
-    member.len().clamp(BUCKET_WEIGHT / 8, BUCKET_WEIGHT)
+    (member.len().min(BUCKET_WEIGHT / 4) + member.len() / 8).clamp(BUCKET_WEIGHT / 8, BUCKET_WEIGHT)
 }
 
 #[inline]
@@ -33,28 +34,32 @@ fn hash_of(member: &[u8]) -> usize {
 
 #[derive(Clone, Default)]
 pub(crate) struct Bucket {
-    bytes: Box<[u8]>,
+    /// Shared, so that copying a chunk copies no members.
+    bytes: Option<Arc<[u8]>>,
     len: usize,
 }
 
 impl Bucket {
+    #[inline]
+    fn new(parts: [&[u8]; 2], len: usize) -> Self {
+        let bytes = (len > 0).then(|| assemble(&parts, parts[0].len() + parts[1].len(), 0));
+        Self { bytes, len }
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        self.bytes.as_deref().unwrap_or_default()
+    }
+
     /// Reads from each of the few cache lines that it usually spans.
     #[inline]
     pub(crate) fn touch(&self) -> u8 {
-        let len = self.bytes.len();
-        if len == 0 { 0 } else { self.bytes[0] ^ self.bytes[len / 2] ^ self.bytes[len - 1] }
+        self.bytes.as_ref().map_or(0, |bytes| bytes[0] ^ bytes[bytes.len() / 2] ^ bytes[bytes.len() - 1])
     }
 
     #[inline]
     fn members(&self) -> Items<'_> {
-        Items::new(&self.bytes, 0)
-    }
-
-    #[inline]
-    fn edit(&mut self, change: impl FnOnce(&mut Vec<u8>)) {
-        let mut bytes = std::mem::take(&mut self.bytes).into_vec();
-        change(&mut bytes);
-        self.bytes = bytes.into_boxed_slice();
+        Items::new(self.bytes())
     }
 }
 
@@ -105,7 +110,7 @@ impl MemberTable {
 
     #[inline]
     pub(super) fn contains(&self, member: &[u8]) -> bool {
-        counted::find(&self.bucket_of(member).bytes, member).is_some()
+        counted::find(self.bucket_of(member).bytes(), member).is_some()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
@@ -150,7 +155,7 @@ impl MemberTable {
     #[inline]
     pub(super) fn insert(&mut self, member: &[u8]) -> bool {
         let index = self.index_of(hash_of(member));
-        if counted::find(&self.bucket(index).bytes, member).is_some() {
+        if counted::find(self.bucket(index).bytes(), member).is_some() {
             return false;
         }
         let mut encoded = Scratch::new();
@@ -169,13 +174,12 @@ impl MemberTable {
     #[inline]
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
         let index = self.index_of(hash_of(member));
-        let Some(range) = counted::find(&self.bucket(index).bytes, member) else { return false };
+        let Some(range) = counted::find(self.bucket(index).bytes(), member) else { return false };
         self.len -= 1;
         self.packed_bytes -= range.len();
         self.weight -= weight_of(member);
         let bucket = self.bucket_mut(index);
-        bucket.len -= 1;
-        bucket.edit(|bytes| _ = bytes.drain(range));
+        *bucket = Bucket::new([&bucket.bytes()[..range.start], &bucket.bytes()[range.end..]], bucket.len - 1);
         while self.buckets > 1 && self.weight < self.buckets * BUCKET_WEIGHT / 2 {
             self.merge();
         }
@@ -185,12 +189,8 @@ impl MemberTable {
     #[inline]
     fn append(&mut self, index: usize, encoded: &[u8], members: usize) {
         let bucket = self.bucket_mut(index);
-        bucket.edit(|bytes| {
-            bytes.reserve_exact(encoded.len());
-            bytes.extend_from_slice(encoded);
-        });
-        bucket.len += members;
-        let len = bucket.len;
+        let len = bucket.len + members;
+        *bucket = Bucket::new([bucket.bytes(), encoded], len);
         self.fullest = self.fullest.max(len);
     }
 
@@ -215,7 +215,7 @@ impl MemberTable {
     fn merge(&mut self) {
         self.buckets -= 1;
         let last = std::mem::take(self.bucket_mut(self.buckets));
-        self.append(self.index_of(self.buckets), &last.bytes, last.len);
+        self.append(self.index_of(self.buckets), last.bytes(), last.len);
         self.chunks.truncate(self.buckets.div_ceil(CHUNK_BUCKETS));
         if self.chunks.len() < self.chunks.capacity() / 4 {
             self.chunks.shrink_to_fit();
@@ -239,7 +239,8 @@ impl Collection for MemberTable {
     #[inline]
     fn memory_bytes(&self) -> usize {
         let chunk_bytes = size_of::<[Bucket; CHUNK_BUCKETS]>() + 2 * size_of::<usize>();
-        self.packed_bytes + self.buckets * BUCKET_SLACK_BYTES + self.chunks.len() * chunk_bytes
+        // Pages that buckets have grown out of are left with holes.
+        self.packed_bytes * 9 / 8 + self.buckets * BUCKET_SLACK_BYTES + self.chunks.len() * chunk_bytes
     }
 
     fn undo(&mut self, Toggled(member): Toggled) {

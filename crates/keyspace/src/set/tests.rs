@@ -96,7 +96,7 @@ fn picks_from_a_large_set_are_even() {
 fn a_large_set_takes_little_beyond_its_members_and_gives_it_back() {
     let mut db = new_db();
     (0..10_000).for_each(|index| _ = db.set_mut(b"s").unwrap().insert(&numbered(index)));
-    assert!(db.memory_bytes() < 10_000 * (numbered(0).len() + 6));
+    assert!(db.memory_bytes() < 10_000 * (numbered(0).len() + 10));
     (1..10_000).for_each(|index| _ = db.set_mut(b"s").unwrap().remove(&numbered(index)));
     assert!(db.memory_bytes() < 1000);
 }

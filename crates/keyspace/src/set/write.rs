@@ -111,7 +111,7 @@ impl SetMut<'_> {
             Some(Form::Table(_)) => return self.toggle(member, MemberTable::insert),
             Some(Form::Packed { body, .. }) if counted::find(body, member).is_some() => return false,
             Some(Form::Packed { len, .. }) if settings.allows_packed_set(len + 1, member) => {
-                counted::append(&mut self.0, [member]);
+                counted::append(&mut self.0, |out| packed::push(out, member));
             }
             Some(Form::Integers(integers)) if let Some(number) = parse_i64(member) => {
                 let Err(index) = integers.search(number) else { return false };

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::id::StreamId;
 use super::node::{Entry, Fill, Node};
-use crate::chunk::Run;
 use crate::large::Retains;
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::tallied::{Part, Tallied};
 
@@ -195,7 +195,7 @@ impl Entries {
             return self.remove_nodes(position..position + 1);
         }
         self.nodes.update(position, |node| {
-            let bytes = node.chunk.remove(indexes.clone(), SmallVec::from_slice);
+            let bytes = node.chunk.remove(indexes.clone(), |run| SmallVec::from_slice(run.bytes));
             let highest_deleted = node.highest_deleted;
             Inverse::InsertEntries(Box::new(Removed { position, indexes, bytes, highest_deleted }))
         })
@@ -224,7 +224,7 @@ impl Entries {
             }
             Inverse::InsertNodes(position, nodes) => _ = self.nodes.link(position, nodes),
             Inverse::InsertEntries(removed) => self.nodes.update(removed.position, |node| {
-                node.insert(removed.indexes.start, Run { bytes: &removed.bytes, len: removed.indexes.len() });
+                node.insert(removed.indexes.start, Run::framed(&removed.bytes, removed.indexes.len()));
                 node.highest_deleted = removed.highest_deleted;
             }),
             Inverse::Counters(counters) => self.counters = *counters,

@@ -9,9 +9,10 @@
 use triomphe::Arc;
 
 use super::id::StreamId;
-use crate::chunk::{Chunk, Limit, Run};
+use crate::chunk::{Chunk, Limit};
 use crate::element::{self, Element, Encodings, take_unmirrored};
 use crate::packed::{self, Scratch};
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::tallied::Part;
 
@@ -131,7 +132,7 @@ impl Node {
 
         let mut entry = Scratch::new();
         element::encode_verbatim(&mut entry, &body);
-        self.insert(self.len(), Run { bytes: &entry, len: 1 });
+        self.insert(self.len(), Run::framed(&entry, 1));
     }
 
     #[inline]
@@ -182,7 +183,7 @@ impl<'a> Entry<'a> {
     /// The first varint, the identifier, and the elements.
     #[inline]
     fn parts(self) -> (u64, StreamId, &'a [u8]) {
-        let (base, body, mut offset) = (self.node.base, element::verbatim(self.encoding), 0);
+        let (base, body, mut offset) = (self.node.base, element::parts(self.encoding).1, 0);
         let mut take = || packed::read_varint(body, &mut offset).expect("an entry starts with three varints");
         let (shape, ms, seq) = (take(), take(), take());
         (

@@ -2,12 +2,14 @@
 
 use triomphe::Arc;
 
-use super::segment::{Prefix, Segment};
+use super::segment::{HALF_SLOTS, Prefix, Segment};
 use super::{KeyHash, Table, cell_of};
 use crate::record::Record;
 
-/// All the segments of a growing table have this size, so what one frees always suits the next.
+/// A full segment of this size is split.
 const SEGMENT_SLOTS: usize = 448;
+/// From this depth on, at about 18,000 records, a table's size matters more than the length of its probes.
+const DENSE_DEPTH: u32 = 6;
 /// Keeps the directory small even if hashes were to collide. Deeper segments simply grow.
 const MAX_DEPTH: u32 = 24;
 /// A segment this small is kept as it is, so that one key coming and going allocates no table.
@@ -67,8 +69,9 @@ impl Table {
         let lower = Prefix { depth: old.prefix.depth + 1, ..old.prefix };
         let upper = Prefix { start: lower.start + lower.width() as u32, ..lower };
         let (whole, middle) = (old.positions(), old.first_position_in(upper.start));
+        let slots = if lower.depth >= DENSE_DEPTH { HALF_SLOTS } else { SEGMENT_SLOTS };
         let mut halves = [(lower, whole.start..middle), (upper, middle..whole.end)]
-            .map(|(prefix, positions)| Segment::new(prefix, positions, SEGMENT_SLOTS));
+            .map(|(prefix, positions)| Segment::new(prefix, positions, slots));
         for (hash, record) in old.into_records() {
             halves[usize::from(u64::from(hash.position()) >= middle)].adopt(hash, record);
         }

@@ -19,6 +19,8 @@ use crate::record::Record;
 const WINDOW: usize = 4;
 /// Sizes are this times a power of two. Such blocks fill the allocator's pages, which hold a header too.
 const MIN_SLOTS: usize = 7;
+/// The one size in between, which half of a split segment fills to two thirds.
+pub(super) const HALF_SLOTS: usize = 320;
 
 type Slot = Option<Record>;
 
@@ -39,6 +41,8 @@ pub(super) struct Segment {
     /// The slots after this many only take what overflows from those before.
     homes: u32,
     len: u32,
+    /// How many records have a deadline.
+    volatile: u32,
     /// Its lowest position and its highest.
     first: u32,
     last: u32,
@@ -63,6 +67,7 @@ impl Segment {
             slots: Vec::new(),
             homes: 0,
             len: 0,
+            volatile: 0,
             first: positions.start as u32,
             last: (positions.end - 1) as u32,
             scale: (1 << 48) / (positions.end - positions.start),
@@ -78,6 +83,10 @@ impl Segment {
         self.len as usize
     }
 
+    pub(super) fn has_volatile(&self) -> bool {
+        self.volatile > 0
+    }
+
     #[inline]
     pub(super) fn slot_count(&self) -> usize {
         self.slots.len()
@@ -91,7 +100,7 @@ impl Segment {
     /// With the count that shares it, and the table's references to it.
     #[inline]
     pub(super) fn overhead_bytes(&self) -> usize {
-        size_of::<Self>() + 3 * size_of::<usize>() + size_of_val(&*self.slots)
+        size_of::<Self>() + 2 * size_of::<usize>() + size_of_val(&*self.slots)
     }
 
     #[inline]
@@ -166,7 +175,9 @@ impl Segment {
     pub(super) fn update<T>(&mut self, index: usize, change: impl FnOnce(&mut Record) -> T) -> T {
         let record = self.slots[index].as_mut().expect("a current place");
         let mark = record.mark();
+        self.volatile -= u32::from(record.has_deadline());
         let result = change(record);
+        self.volatile += u32::from(record.has_deadline());
         record.set_mark(mark);
         result
     }
@@ -181,12 +192,13 @@ impl Segment {
     #[inline]
     pub(super) fn insert(&mut self, hash: KeyHash, mut record: Record) -> usize {
         if self.is_full() {
-            self.resize(self.homes as usize * 2);
+            self.resize(self.homes as usize * 4 / 3);
         }
         let mark = self.mark(hash.position());
         let index = self.seek(mark);
         record.set_mark(mark);
         self.len += 1;
+        self.volatile += u32::from(record.has_deadline());
         let displaced =
             self.slots[index..].iter_mut().try_fold(record, |carried, slot| slot.replace(carried));
         if let Some(last) = displaced {
@@ -205,6 +217,7 @@ impl Segment {
     pub(super) fn remove(&mut self, mut index: usize) -> Record {
         let record = self.slots[index].take().expect("a current place");
         self.len -= 1;
+        self.volatile -= u32::from(record.has_deadline());
         while self.get(index + 1).is_some_and(|next| self.home(next.mark()) <= index) {
             self.slots.swap(index, index + 1);
             index += 1;
@@ -215,7 +228,8 @@ impl Segment {
     /// `slots` is rounded up to the next size.
     #[cold]
     pub(super) fn resize(&mut self, slots: usize) {
-        let slots = slots.div_ceil(MIN_SLOTS).next_power_of_two() * MIN_SLOTS;
+        let doubled = slots.div_ceil(MIN_SLOTS).next_power_of_two() * MIN_SLOTS;
+        let slots = if slots == HALF_SLOTS { slots } else { doubled };
         let old = std::mem::replace(&mut self.slots, std::iter::repeat_with(|| None).take(slots).collect());
         self.homes = (slots - slots / 32 - 1) as u32;
         let mut next = 0;

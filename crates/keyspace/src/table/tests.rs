@@ -47,13 +47,13 @@ fn segments_stay_small_and_memory_comes_back() {
 }
 
 #[test]
-fn a_key_has_the_same_share_of_the_slots_at_every_size() {
-    let mut table = filled(20_000);
-    for number in 20_000..80_000 {
+fn a_key_has_the_same_share_of_the_slots_at_every_large_size() {
+    let mut table = filled(30_000);
+    for number in 30_000..90_000 {
         add(&mut table, number, None);
         if number % 1000 == 0 {
             let slots: usize = table.segments.iter().map(|segment| segment.slot_count()).sum();
-            assert!(slots * 100 < table.len() * 190, "{slots} slots for {number} keys");
+            assert!(slots * 100 < table.len() * 155, "{slots} slots for {number} keys");
         }
     }
 }
@@ -120,6 +120,18 @@ fn random_picks_reach_every_record() {
     assert_eq!(picks.len(), 1000);
     add(&mut table, 5000, Some(1));
     assert_eq!(table.random_volatile(&mut rng).map(number), Some(5000));
+}
+
+#[test]
+fn segments_know_whether_they_have_deadlines_left() {
+    let mut table = Table::default();
+    (0..5000).for_each(|number| add(&mut table, number, Some(1)));
+    (0..2000).for_each(|number| assert!(take(&mut table, number)));
+    for key in (2001..5000u32).map(u32::to_be_bytes) {
+        table.update(table.find(KeyHash::of(&key), &key).unwrap(), |record| record.set_deadline(None));
+    }
+    assert_eq!(table.segments.iter().filter(|segment| segment.has_volatile()).count(), 1);
+    assert_eq!(table.random_volatile(&mut Rng::with_seed(1)).map(number), Some(2000));
 }
 
 #[test]

@@ -49,12 +49,8 @@ impl Table {
             return None;
         }
         let (before, after) = self.segments.split_at(rng.usize(..self.segments.len()));
-        let segments = after.iter().chain(before);
-        // The latest possible deadline leaves no mark on its segment, so the rest are searched last.
-        let marked = segments.clone().filter(|segment| segment.earliest_deadline != i64::MAX);
-        marked
-            .chain(segments)
-            .find_map(|segment| segment.records_from_anywhere(rng).find(|record| record.has_deadline()))
+        let segment = after.iter().chain(before).find(|segment| segment.has_volatile())?;
+        segment.records_from_anywhere(rng).find(|record| record.has_deadline())
     }
 
     /// The records of the segments where something may have expired before `now_ms`.

@@ -103,7 +103,7 @@ impl<'a> Iterator for Small<'a> {
     #[inline]
     fn next(&mut self) -> Option<Scored<'a>> {
         let (score, rest) = self.rest.split_first_chunk::<SCORE_BYTES>()?;
-        let mut items = Items::new(rest, 0);
+        let mut items = Items::new(rest);
         let member = items.next()?;
         self.rest = &rest[items.offset()..];
         Some((member, f64::from_le_bytes(*score)))

@@ -15,7 +15,7 @@ use crate::record::Record;
 
 const MAX_WIDTH: usize = 64;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
-/// Nodes grow by this many slots at a time, and not by doubling, so that few stand empty.
+/// Nodes grow to the next multiple of this many slots, which is one of the allocator's sizes.
 const GROWTH: usize = 8;
 /// A tree with no more entries than this tends to stay in the cache.
 const CACHED_ENTRIES: usize = 64 * 1024;
@@ -126,7 +126,7 @@ impl Subtree {
 
     /// The nodes' size at their usual fill, without the records.
     pub(super) fn memory_bytes(&self) -> usize {
-        size_of::<Node>() + self.len * (size_of::<Entry>() + 3)
+        size_of::<Node>() + self.len * (size_of::<Entry>() + 4)
     }
 
     fn first_member(&self) -> &[u8] {
@@ -308,7 +308,7 @@ fn rebalance(children: &mut Vec<Subtree>, mut index: usize) {
 #[inline]
 fn insert_slot<T>(slots: &mut Vec<T>, index: usize, slot: T) {
     if slots.len() == slots.capacity() {
-        slots.reserve_exact(GROWTH);
+        slots.reserve_exact(GROWTH - slots.len() % GROWTH);
     }
     slots.insert(index, slot);
 }

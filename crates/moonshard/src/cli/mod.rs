@@ -62,7 +62,7 @@ fn command() -> Command {
 
 pub fn main() -> ExitCode {
     // The first allocations would each take a whole one.
-    crate::allocator::huge_pages::allow(false);
+    crate::allocator::allow_huge_pages(false);
     abort_on_panic();
     let matches = command().get_matches();
     let outcome = match matches.subcommand() {

@@ -219,11 +219,7 @@ impl<R: BufRead> Decoder<R> {
         let fields = (0..self.check_groups(stride, target)?).map(|index| {
             (target.pace)(1);
             let deadline = deadlines.get(index).copied().flatten().map(|at| at.min(MAX_FIELD_DEADLINE_MS));
-            Field {
-                name: self.texts.get(index * stride),
-                value: self.texts.get(index * stride + 1),
-                deadline,
-            }
+            Field::new(self.texts.get(index * stride), self.texts.get(index * stride + 1), deadline)
         });
         Ok(Value::hash(fields, target.settings))
     }

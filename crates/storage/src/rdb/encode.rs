@@ -52,6 +52,6 @@ fn fields(out: &mut Output<impl Write>, hash: HashRef<'_>, is_timed: bool) -> io
             out.length(field.deadline.map_or(0, |deadline| deadline.abs_diff(earliest) + 1))?;
         }
         out.string(field.name)?;
-        out.string(field.value)
+        out.string(&field.value)
     })
 }
